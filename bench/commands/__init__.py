@@ -1,0 +1,1 @@
+"""One command a module: the function that has the name of its file."""
