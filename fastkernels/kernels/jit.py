@@ -1,0 +1,52 @@
+"""How kernels are compiled and cached. Every Numba option is chosen here."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+
+# No fastmath: its flags let LLVM assume that -inf and NaN never occur, and kernels rely on both.
+_SHARED = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# Without reference counting, passing an array to a function costs no atomic operation.
+_INTERNAL = {**_SHARED, "no_cpython_wrapper": True, "_nrt": False}
+INLINE_OPTIONS = {**_INTERNAL, "forceinline": True}
+
+_KERNEL_IMPORT = re.compile(r"^from fastkernels\.kernels\.([\w.]+) import", re.MULTILINE)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile an entry point: Python can call it, it frees the GIL, and it is cached on disk."""
+    dispatcher = njit(nogil=True, _nrt=True, **_SHARED)(function)
+    # Numba raises where no folder is writable. Such an installation compiles in each process.
+    with suppress(RuntimeError, AttributeError):
+        dispatcher.enable_caching()
+        # Numba's own stamp covers one file, so it misses edits to the functions that this calls.
+        dispatcher._cache._cache_file._source_stamp = _digest(Path(function.__code__.co_filename))
+    return dispatcher
+
+
+def step(function: Callable[..., Any]) -> Any:
+    """Compile a part of a kernel. It cannot allocate or return arrays, and Python cannot call it."""
+    return njit(**_INTERNAL)(function)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a `step` that is always inlined, as one that takes or returns vectors should be."""
+    return njit(**INLINE_OPTIONS)(function)
+
+
+@cache
+def _digest(source: Path) -> str:
+    """Hash a file with all the kernel modules that it imports, directly or not."""
+    text = source.read_text(encoding="utf-8")
+    parts = [text]
+    for name in _KERNEL_IMPORT.findall(text):
+        module = Path(__file__).parent.joinpath(*name.split("."))
+        file = module / "__init__.py" if module.is_dir() else module.with_suffix(".py")
+        parts.append(_digest(file))
+    return hashlib.sha256("".join(parts).encode()).hexdigest()
