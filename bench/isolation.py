@@ -13,6 +13,7 @@ import psutil
 from .timing import Call, Local, SolverFailure, describe, settle
 
 START_LIMIT = 120.0
+GRACE = 2.0
 
 
 class Worker:
@@ -82,8 +83,20 @@ def _prepare(key: int, prepare: Callable[..., Call], arguments: tuple) -> None:
         del _prepared[next(iter(_prepared))]
 
 
-def _run(key: int, method: str, *arguments: Any) -> Any:
-    return getattr(_prepared[key], method)(*arguments)
+def _run(key: int, limit: float, method: str, *arguments: Any) -> Any:
+    """Run a prepared call. A loop in Python can be stopped in place, which saves a new process."""
+
+    def expire(*_: Any) -> None:
+        raise SolverFailure(f"timed out after {limit:g} s")
+
+    if not hasattr(signal, "setitimer"):
+        return getattr(_prepared[key], method)(*arguments)
+    signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, limit)
+    try:
+        return getattr(_prepared[key], method)(*arguments)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 class Isolated:
@@ -96,7 +109,7 @@ class Isolated:
     prepare : callable
         A module-level function. `prepare(*arguments)` runs untimed and returns the call to time.
     limit : float
-        Seconds allowed for one turn. The process is then ended, and replaced when next needed.
+        Seconds allowed for one turn. A process that will not stop is ended, and later replaced.
     """
 
     _count = 0
@@ -112,10 +125,13 @@ class Isolated:
             _workers[self.library] = Worker()
         self.worker = _workers[self.library]
         self.worker.call(_prepare, self.key, self.prepare, self.arguments, limit=START_LIMIT)
-        return self.worker.call(_run, self.key, "first", limit=self.limit)
+        return self._turn("first")
 
     def sample(self, calls: int) -> float:
-        return self.worker.call(_run, self.key, "sample", calls, limit=self.limit)
+        return self._turn("sample", calls)
+
+    def _turn(self, *request: Any) -> Any:
+        return self.worker.call(_run, self.key, self.limit, *request, limit=self.limit + GRACE)
 
 
 def close_workers() -> None:

@@ -16,7 +16,7 @@ Agreement = Callable[[Any, Any], bool]
 
 OK = "ok"
 ROUNDS = 5
-NOTHING_TO_COMPILE = ("scikit-learn", "hmmlearn", "hmmlearn (default)", "NumPy")
+NOTHING_TO_COMPILE = ("scikit-learn", "hmmlearn", "hmmlearn (default)", "NumPy", "pomegranate")
 
 
 class SolverFailure(Exception):
@@ -35,20 +35,31 @@ class Contender(Protocol):
 
 
 @dataclass
+class Later:
+    """An answer that is worked out off the clock, such as the accuracy that a fit reached."""
+
+    compute: Call
+
+
+@dataclass
 class Local:
     """A call timed in this process."""
 
     call: Call
 
-    def first(self) -> tuple[float, Any]:
+    def _timed(self) -> tuple[float, Any]:
         start = time.perf_counter()
         answer = self.call()
         return time.perf_counter() - start, answer
 
+    def first(self) -> tuple[float, Any]:
+        seconds, answer = self._timed()
+        return seconds, answer.compute() if isinstance(answer, Later) else answer
+
     def sample(self, calls: int) -> float:
         gc.disable()
         try:
-            return float(np.median([self.first()[0] for _ in range(calls)]))
+            return float(np.median([self._timed()[0] for _ in range(calls)]))
         finally:
             gc.enable()
 
@@ -158,9 +169,14 @@ def compare(
             timings[name].samples.append(latest[name])
             spent[name] = latest[name]
 
+    def calls_in_a_turn(name: str) -> int:
+        return max(1, min(1000, int(budget / rounds / max(latest[name], 1e-7))))
+
     def take_turn(name: str) -> None:
-        calls = max(1, min(1000, int(budget / rounds / max(latest[name], 1e-7))))
-        latest[name] = contenders[name].sample(calls)
+        calls = 0
+        while 2 * calls < calls_in_a_turn(name):  # A warm-up that compiled overstates the cost.
+            calls = calls_in_a_turn(name)
+            latest[name] = contenders[name].sample(calls)
         timings[name].samples.append(latest[name])
         spent[name] += calls * latest[name]
 

@@ -1,5 +1,7 @@
 """A section as text for the terminal."""
 
+from dataclasses import replace
+
 from tabulate import tabulate
 
 from .markdown import shown_cells
@@ -13,6 +15,7 @@ def as_text(section: Section, tables: bool = True) -> str:
         shown.append(target_table("targets", "Targets", section.targets))
     parts = ["\n".join([section.title, *(f"- {finding}" for finding in section.findings)])]
     for table in shown:
-        grid = tabulate(shown_cells(table), list(table.frame.columns), disable_numparse=True)
+        cells = shown_cells(replace(table, max_rows=max(table.max_rows, 100)))
+        grid = tabulate(cells, list(table.frame.columns), disable_numparse=True)
         parts.append(f"{table.caption}\n{grid}")
     return "\n\n".join(parts)

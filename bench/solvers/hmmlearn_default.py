@@ -1,0 +1,19 @@
+"""hmmlearn as most people run it, in log space."""
+
+from ..timing import Call
+from ..workloads import Case
+from ._drop_in import hmm_call
+
+NAME = "hmmlearn (default)"
+PACKAGE = "hmmlearn"
+
+
+def handles(case: Case) -> bool:
+    # Viterbi is the same code in both modes.
+    return case.method in ("score", "predict_proba", "iteration")
+
+
+def hmm(case: Case) -> Call:
+    import hmmlearn.hmm
+
+    return hmm_call(hmmlearn.hmm, case, implementation="log")

@@ -1,0 +1,116 @@
+"""From the rows of a race to speed-ups, and the tables and charts that show them."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from .report import Table, Target, duration, geometric_mean, percent, solver_color, times
+from .settings import OURS
+from .timing import OK
+
+AT_THE_LIMIT = 0.75
+METHOD_NAMES = {"iteration": "EM iteration", "decode": "decode (Viterbi)"}
+
+
+def speedups(rows: pd.DataFrame, peer: str | None = None) -> pd.DataFrame:
+    """Our row of each cell, with `peer`, `peer_seconds` and `speedup`.
+
+    The peer is the one named, or else the fastest in the cell whose answer agreed with ours.
+    """
+    rivals = rows[(rows.solver != OURS) & (rows.status == OK)]
+    rivals = rivals[rivals.solver == peer] if peer else rivals
+    fastest = rivals.sort_values("seconds").drop_duplicates("cell").set_index("cell")
+    cells = rows[rows.solver == OURS].fillna({"variant": ""})
+    cells = cells.assign(
+        peer=cells.cell.map(fastest.solver.to_dict()),
+        peer_seconds=cells.cell.map(fastest.seconds.to_dict()).astype(float),
+    )
+    return cells.assign(
+        speedup=cells.peer_seconds / cells.seconds,
+        share=cells[["arithmetic_share", "memory_share"]].max(axis=1),
+    )
+
+
+def worst_cell(claim: str, cells: pd.DataFrame, floor: float, headline: bool = False) -> Target:
+    """The lowest speed-up, leaving out cells under the floor that run at the machine's limit."""
+    excused = (cells.speedup < floor) & (cells.share >= AT_THE_LIMIT)
+    if excused.any():
+        claim += f" (apart from {excused.sum()} at {AT_THE_LIMIT:.0%} of the machine's limit)"
+    return Target(claim, cells.speedup[~excused].min(), floor, headline=headline)
+
+
+def summary(cells: pd.DataFrame, what: str) -> list[str]:
+    """Sentences on the mean, the extremes and the losses."""
+    timed = cells.dropna(subset="speedup").sort_values("speedup")
+    if timed.empty:
+        return [f"No peer gave a time to compare with in {what}."]
+    worst, best = timed.iloc[0], timed.iloc[-1]
+    losses = (timed.speedup < 1).sum()
+    return [
+        f"Over {len(timed)} {what}, fastkernels runs at {times(geometric_mean(timed.speedup))} "
+        f"the speed of the fastest peer in each (geometric mean), and is slower in "
+        f"{losses or 'none'}.",
+        f"The lowest ratio is {times(worst.speedup)}, against {worst.peer} on {worst.cell}. "
+        f"The highest is {times(best.speedup)}, against {best.peer} on {best.cell}.",
+    ]
+
+
+def ranking(name: str, cells: pd.DataFrame, max_rows: int = 8) -> Table:
+    """Every cell, lowest speed-up first."""
+    columns = {
+        "cell": "Cell",
+        "seconds": OURS,
+        "peer": "Fastest peer",
+        "peer_seconds": "Its time",
+        "speedup": "Speed-up",
+        "share": "Of the limit",
+    }
+    formats = {OURS: duration, "Its time": duration, "Speed-up": times, "Of the limit": percent}
+    return Table(
+        name,
+        "The cells with the lowest speed-up. The last column is our share of the machine's "
+        "measured arithmetic or memory limit, whichever is nearer.",
+        cells.sort_values("speedup")[list(columns)].rename(columns=columns),
+        formats,
+        max_rows,
+    )
+
+
+def by_peer(name: str, rows: pd.DataFrame) -> Table:
+    """The speed-up over each peer, on the cells that it finished."""
+    wins = speedups(rows).peer.value_counts()
+    lines = []
+    for peer in rows.solver[rows.solver != OURS].unique():
+        ratios = speedups(rows, peer).speedup.dropna()
+        lines.append([peer, len(ratios), wins.get(peer, 0), geometric_mean(ratios), ratios.min()])
+    columns = ["Peer", "Cells timed", "Fastest peer in", "Our mean speed-up", "Our lowest"]
+    formats = dict.fromkeys(columns[3:], times)
+    return Table(name, "Each peer in turn.", pd.DataFrame(lines, columns=columns), formats)
+
+
+def failures(name: str, rows: pd.DataFrame) -> list[Table]:
+    """A table of the solvers that gave no time, with the reason; nothing if all did."""
+    failed = rows[rows.status != OK].groupby(["solver", "status"], sort=False).cell
+    frame = failed.agg(["size", "first"]).reset_index()
+    frame.columns = ["Solver", "Why it has no time", "Cells", "For example"]
+    return [] if frame.empty else [Table(name, "Times that do not count.", frame)]
+
+
+def draw_speedups(axes: Axes, cells: pd.DataFrame, groups: pd.Series) -> None:
+    """A line for each group, with a dot for each cell in the colour of its fastest peer."""
+    names = list(groups.unique())
+    offsets = np.random.default_rng(0).uniform(-0.22, 0.22, len(cells))
+    cells = cells.assign(height=groups.map(names.index) + offsets)
+    for peer, dots in cells.groupby("peer"):
+        axes.plot(dots.speedup, dots.height, "o", color=solver_color(peer), alpha=0.8, label=peer)
+    for height, name in enumerate(names):
+        mean = geometric_mean(cells.speedup[groups == name])
+        label = None if height else "geometric mean"
+        axes.plot(mean, height, "k|", markersize=16, markeredgewidth=2, label=label)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set(xscale="log", xlabel="speed-up over the fastest peer (×; right of 1 is a win)")
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.legend(
+        loc="lower right", bbox_to_anchor=(1, 1), ncols=6, columnspacing=0.7, handletextpad=0
+    )

@@ -1,0 +1,138 @@
+"""What does a first call cost, with an empty compile cache and with a warm one?"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from ..report import Section, Table, Target, duration, times
+from ..settings import OURS, Row, Settings
+from ..timing import SolverFailure, compare
+from ..workloads.case import FAMILIES
+
+ORDER = 79
+
+COLD, WARM = "empty cache", "warm cache"
+TIME_LIMIT = 180
+
+FIRST_CALL = """
+import numpy as np
+from fastkernels import {names}
+rng = np.random.default_rng(0)
+X, y, counts = rng.normal(size=(300, 4)), np.arange(300) % 3, rng.poisson(2, (300, 1))
+sequences = np.split(X, 6)
+"""
+FIT_AND_PREDICT = {
+    "GaussianMixture": "GaussianMixture(3).fit(X).predict(X)",
+    "CategoricalHMM": "CategoricalHMM(3).fit(counts).predict(counts)",
+    "PoissonHMM": "PoissonHMM(3).fit(counts).predict(counts)",
+    "GaussianHMM": "GaussianHMM(3).fit(X).predict(X)",
+    "GMMHMM": "GMMHMM(3, n_mix=2).fit(X).predict(X)",
+    "HMMClassifier": "HMMClassifier(GaussianHMM(3)).fit(sequences, y[:6]).predict(sequences)",
+}
+VOWEL_SCRIPT = """
+import numpy as np
+from {module} import GaussianMixture
+X = np.load({path!r})
+GaussianMixture(10, random_state=0).fit(X).predict(X)
+"""
+
+
+def _run_script(script: str, **environment: str) -> None:
+    command = [sys.executable, "-c", script]
+    ended = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=TIME_LIMIT
+    )
+    if ended.returncode:
+        reason = ended.stderr.strip().rpartition("\n")[2] or f"exit code {ended.returncode}"
+        raise SolverFailure(f"failed: {reason}")
+
+
+def _first_call(estimator: str) -> Row:
+    names = "HMMClassifier, GaussianHMM" if estimator == "HMMClassifier" else estimator
+    line = FIT_AND_PREDICT.get(estimator, f"{estimator}().fit(X, y).predict(X)")
+    with tempfile.TemporaryDirectory() as cache:
+        call = partial(_run_script, FIRST_CALL.format(names=names) + line, NUMBA_CACHE_DIR=cache)
+        return compare({OURS: call}, agree=None, budget=0, nothing_to_compile=[OURS])[OURS].row()
+
+
+def _warm_scripts(rounds: int) -> Iterator[Row]:
+    from fastkernels.datasets import load_vowels
+
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(path := os.path.join(folder, "vowels.npy"), load_vowels().X_train)
+        calls = {
+            solver: partial(_run_script, VOWEL_SCRIPT.format(module=module, path=path))
+            for solver, module in ((OURS, "fastkernels"), ("scikit-learn", "sklearn.mixture"))
+        }
+        # A budget of about a script for each round keeps every turn to one run.
+        for solver, timing in compare(
+            calls, agree=None, budget=1.5 * rounds, rounds=rounds
+        ).items():
+            yield {"work": "vowel script", "cache": WARM, "solver": solver, **timing.row()}
+
+
+def run(settings: Settings) -> Iterator[Row]:
+    if settings.wants("warm"):
+        yield from _warm_scripts(settings.pick(quick=1, default=1, full=3))
+    everything = settings.full or settings.cells
+    for estimator in (
+        FAMILIES if everything else settings.pick(quick=[], default=["GaussianMixture"], full=[])
+    ):
+        if settings.wants(f"cold {estimator}"):
+            yield {"work": estimator, "cache": COLD, "solver": OURS, **_first_call(estimator)}
+
+
+def section(rows: pd.DataFrame) -> Section:
+    cold = rows[rows.cache == COLD].dropna(subset="seconds").sort_values("seconds")
+    warm = rows[rows.cache == WARM].set_index("solver").seconds.reindex([OURS, "scikit-learn"])
+    ratio = warm[OURS] / warm["scikit-learn"]
+    findings = []
+    if not cold.empty:
+        findings.append(
+            f"With an empty compile cache, a first fit and prediction take up to "
+            f"{duration(cold.seconds.iloc[-1])} ({cold.work.iloc[-1]}; {len(cold)} of "
+            f"{len(FAMILIES)} estimators tried)."
+        )
+    if warm.notna().all():
+        findings.append(
+            f"With a warm cache, a script that imports, fits the vowels and predicts takes "
+            f"{duration(warm[OURS])}, which is {times(ratio)} as long as on scikit-learn."
+        )
+    names = {
+        "work": "Script",
+        "cache": "Cache",
+        "solver": "Library",
+        "seconds": "Time",
+        "status": "Status",
+    }
+    return Section(
+        "Start-up",
+        findings,
+        targets=[
+            Target(
+                "Slowest first fit and prediction with an empty compile cache",
+                cold.seconds.max(),
+                15,
+                duration,
+                at_most=True,
+                headline=True,
+            ),
+            Target(
+                "A short script with a warm cache, against scikit-learn", ratio, 1.5, at_most=True
+            ),
+        ],
+        blocks=[
+            Table(
+                "startup",
+                "Each time is of a whole Python process, imports included.",
+                rows[list(names)].rename(columns=names),
+                {"Time": duration},
+            )
+        ],
+    )

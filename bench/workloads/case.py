@@ -1,0 +1,92 @@
+"""One cell of a grid or of the survey."""
+
+from dataclasses import dataclass, replace
+
+from ..settings import Row
+
+FAMILIES = {
+    "GaussianMixture": "gmm",
+    "GMMClassifier": "gmm_classifier",
+    "RBFClassifier": "rbf",
+    "RBFRegressor": "rbf",
+    "MLPClassifier": "mlp",
+    "MLPRegressor": "mlp",
+    "Perceptron": "mlp",
+    "CategoricalHMM": "hmm",
+    "GaussianHMM": "hmm",
+    "GMMHMM": "hmm",
+    "PoissonHMM": "hmm",
+    "HMMClassifier": "hmm_classifier",
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    """A method of an estimator, on data that any process can rebuild from these fields.
+
+    Attributes
+    ----------
+    method : str
+        A public method; or "refine", which is `fit` from the true parameters; or "iteration",
+        the difference between a long and a short "refine", per iteration.
+    rows, dims, size : int
+        Rows (steps, in all sequences), columns, and components (states, centres, hidden units).
+    layout : {"C", "Fortran", "DataFrame"}
+    threads : int or None
+        None is every core.
+    """
+
+    estimator: str
+    method: str
+    rows: int
+    dims: int
+    size: int
+    covariance: str = ""
+    dtype: str = "float64"
+    sequences: int = 0
+    iterations: int = 2
+    ragged: bool = False
+    sparse: bool = False
+    separated: bool = False
+    layout: str = "C"
+    threads: int | None = None
+    seed: int = 0
+
+    @property
+    def family(self) -> str:
+        """The name of the solvers' function for this estimator."""
+        return FAMILIES[self.estimator]
+
+    @property
+    def shape(self) -> str:
+        """Rows x columns x components, or for HMMs states x sequences x steps."""
+        if self.sequences:
+            return f"{self.size}x{self.sequences}x{self.rows // self.sequences}"
+        return f"{self.rows}x{self.dims}x{self.size}"
+
+    @property
+    def variant(self) -> str:
+        """What else sets this cell apart, in words."""
+        words = [
+            f"{self.dims}-D" if self.sequences and self.estimator != "CategoricalHMM" else "",
+            self.covariance,
+            self.dtype if self.estimator != "CategoricalHMM" else "",
+            *(flag for flag in ("ragged", "sparse", "separated") if getattr(self, flag)),
+            self.layout if self.layout != "C" else "",
+            f"{self.threads}-thread" if self.threads else "",
+        ]
+        return " ".join(filter(None, words))
+
+    @property
+    def label(self) -> str:
+        """The words that `--cells` selects by."""
+        return f"{self.estimator} {self.method} {self.shape} {self.variant}".strip()
+
+    def row(self) -> Row:
+        """The columns that describe this cell in raw results."""
+        names = "estimator method shape variant rows dims size covariance dtype".split()  # noqa: SIM905
+        return {"cell": self.label, **{name: getattr(self, name) for name in names}}
+
+    def data_key(self) -> "Case":
+        """This case without the fields that leave its data unchanged."""
+        return replace(self, method="", iterations=0, threads=None)

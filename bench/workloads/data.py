@@ -1,0 +1,175 @@
+"""Seeded models, and data drawn from them."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .case import Case
+
+SYMBOLS = 16
+MIXTURE_SIZE = 3
+CLASSES = 3
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A mixture's parameters. `covariances` has scikit-learn's shape; `matrices` is (k, d, d)."""
+
+    weights: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+    precisions: np.ndarray
+    matrices: np.ndarray
+
+
+@dataclass(frozen=True)
+class Chain:
+    """An HMM's start and transition probabilities, and its emissions by hmmlearn's names."""
+
+    start: np.ndarray
+    transitions: np.ndarray
+    emissions: dict[str, np.ndarray]
+
+
+def mixture(case: Case) -> Mixture:
+    """Clusters that overlap about equally at every dimension, unless the case is `separated`.
+
+    Independent differences in d columns add up, so those of the means and of the variances shrink
+    as 1/√d, and those of the correlations as 1/d. Centres are then about 2.8 deviations apart.
+    """
+    rng = np.random.default_rng([case.seed, 0])
+    k, d = case.size, case.dims
+    means = rng.normal(size=(k, d)) * (30 if case.separated else 2) / np.sqrt(d)
+    weights = rng.dirichlet(np.full(k, 20.0))
+    variances = np.exp(rng.normal(size=(k, d)) * 0.4 / np.sqrt(d))
+    roots = np.eye(d) + np.tril(rng.normal(size=(k, d, d))) * 0.3 / d
+    full = roots @ roots.mT
+    covariances, matrices = {
+        "spherical": (variances[:, 0], variances[:, :1, None] * np.eye(d)),
+        "diag": (variances, variances[:, :, None] * np.eye(d)),
+        "tied": (full[0], np.broadcast_to(full[0], full.shape)),
+        "full": (full, full),
+    }[case.covariance or "diag"]
+    dense = case.covariance in ("tied", "full")
+    precisions = np.linalg.inv(covariances) if dense else 1 / covariances
+    return Mixture(weights, means, covariances, precisions, matrices)
+
+
+def _draw(model: Mixture, sources: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    X = rng.standard_normal((len(sources), model.means.shape[1]))
+    order = np.argsort(sources, kind="stable")
+    groups = np.split(order, np.searchsorted(sources[order], np.arange(1, len(model.means))))
+    for rows, mean, root in zip(
+        groups, model.means, np.linalg.cholesky(model.matrices), strict=True
+    ):
+        X[rows] = X[rows] @ root.T + mean
+    return X
+
+
+def _laid_out(X: np.ndarray, case: Case) -> Any:
+    X = X.astype(case.dtype, copy=False) if X.dtype.kind == "f" else X
+    if case.layout == "DataFrame":
+        return pd.DataFrame(X)
+    return np.asfortranarray(X) if case.layout == "Fortran" else X
+
+
+@lru_cache(maxsize=2)
+def _sample(case: Case) -> tuple[Any, np.ndarray]:
+    model, rng = mixture(case), np.random.default_rng([case.seed, 1])
+    sources = rng.choice(case.size, case.rows, p=model.weights)
+    return _laid_out(_draw(model, sources, rng), case), sources
+
+
+def points(case: Case) -> Any:
+    """Rows drawn from the case's mixture, in its dtype and layout."""
+    return _sample(case.data_key())[0]
+
+
+def labelled(case: Case) -> tuple[Any, np.ndarray]:
+    """Rows and targets: the clusters are dealt out to the classes in turn."""
+    X, sources = _sample(replace(case.data_key(), size=max(case.size, CLASSES)))
+    classes = sources % CLASSES
+    return X, classes.astype(case.dtype) if case.estimator.endswith("Regressor") else classes
+
+
+def _jump_probabilities(case: Case) -> np.ndarray:
+    """The chance of moving on by 0, 1, 2, … states, round a ring."""
+    jumps = np.zeros(case.size)
+    jumps[: 3 if case.sparse else None] = 1
+    jumps *= 0.2 / jumps.sum()
+    jumps[0] += 0.8
+    return jumps
+
+
+def _state_mixture(case: Case) -> Mixture:
+    mixed = case.estimator == "GMMHMM"
+    return mixture(replace(case, size=case.size * MIXTURE_SIZE) if mixed else case)
+
+
+def chain(case: Case) -> Chain:
+    """An HMM whose states persist. A `sparse` one has three arcs from each state."""
+    rng, k = np.random.default_rng([case.seed, 2]), case.size
+    ring = _jump_probabilities(case)[(np.arange(k) - np.arange(k)[:, None]) % k]
+    transitions = ring * rng.uniform(0.8, 1.2, (k, k))
+    transitions /= transitions.sum(axis=1, keepdims=True)
+    gaussians = _state_mixture(case)
+    if case.estimator == "CategoricalHMM":
+        emissions = {"emissionprob_": rng.dirichlet(np.ones(SYMBOLS), k)}
+    elif case.estimator == "PoissonHMM":
+        emissions = {"lambdas_": 0.5 + (2.5 + gaussians.means / 2) ** 2}
+    elif case.estimator == "GMMHMM":
+        covariances = gaussians.covariances
+        emissions = {
+            "weights_": rng.dirichlet(np.full(MIXTURE_SIZE, 20.0), k),
+            "means_": gaussians.means.reshape(k, MIXTURE_SIZE, -1),
+            "covars_": gaussians.matrices[:k].copy()
+            if case.covariance == "tied"
+            else covariances.reshape(k, MIXTURE_SIZE, *covariances.shape[1:]),
+        }
+    else:
+        emissions = {"means_": gaussians.means, "covars_": gaussians.covariances}
+    return Chain(rng.dirichlet(np.full(k, 20.0)), transitions, emissions)
+
+
+@lru_cache(maxsize=2)
+def _sequences(case: Case) -> tuple[Any, np.ndarray]:
+    rng, emissions = np.random.default_rng([case.seed, 3]), chain(case).emissions
+    states = rng.choice(case.size, case.rows, p=_jump_probabilities(case)).cumsum() % case.size
+    if case.estimator == "CategoricalHMM":
+        # State s owns the interval [s, s + 1), which its symbols divide.
+        edges = emissions["emissionprob_"].cumsum()
+        X = (np.searchsorted(edges, states + rng.random(case.rows)) % SYMBOLS)[:, None]
+    elif case.estimator == "PoissonHMM":
+        X = rng.poisson(emissions["lambdas_"][states])
+    else:
+        if case.estimator == "GMMHMM":
+            states = states * MIXTURE_SIZE + rng.integers(MIXTURE_SIZE, size=case.rows)
+        X = _draw(_state_mixture(case), states, rng)
+    shares = rng.dirichlet(np.ones(case.sequences))
+    lengths = (
+        1 + rng.multinomial(case.rows - case.sequences, shares)
+        if case.ragged
+        else np.diff(np.arange(case.sequences + 1) * case.rows // case.sequences)
+    )
+    return _laid_out(X, case), lengths
+
+
+def sequences(case: Case) -> tuple[Any, np.ndarray]:
+    """The observations of all sequences end to end, and their lengths."""
+    return _sequences(case.data_key())
+
+
+def is_batch(case: Case) -> bool:
+    """Whether the case suits libraries that take a (sequences, steps, columns) array."""
+    simple = case.estimator == "CategoricalHMM" or (
+        case.estimator == "GaussianHMM" and case.covariance == "diag"
+    )
+    return simple and not case.ragged and case.rows % case.sequences == 0
+
+
+def batch(case: Case) -> np.ndarray:
+    """Sequences of one length as a (sequences, steps, columns) array."""
+    return np.asarray(sequences(case)[0]).reshape(case.sequences, -1, case.dims)

@@ -1,0 +1,58 @@
+"""The standard grids, over which the speed targets are geometric means."""
+
+from itertools import product
+
+from ..settings import Scale
+from .case import Case
+
+GMM_SHAPES = [(338, 2, 3), (200_000, 2, 16), (100_000, 16, 32), (50_000, 39, 64), (20_000, 128, 16)]
+GMM_METHODS = ("iteration", "score_samples", "predict", "fit")
+FIT_ITERATIONS = 5
+SMALL_ITERATIONS = 20
+
+# Emissions, states, sequences, steps, columns.
+HMM_SHAPES = [
+    ("CategoricalHMM", 2, 10_000, 25, 1),
+    ("CategoricalHMM", 2, 1, 1_000_000, 1),
+    ("CategoricalHMM", 16, 1, 200_000, 1),
+    ("CategoricalHMM", 64, 20, 2_000, 1),
+    ("CategoricalHMM", 256, 4, 1_000, 1),
+    ("GaussianHMM", 8, 500, 200, 13),
+    ("GaussianHMM", 4, 1, 500_000, 1),
+]
+HMM_METHODS = ("score", "decode", "predict_proba", "iteration")
+
+
+def gmm_grid(scale: Scale = "full", seed: int = 0) -> list[Case]:
+    """The mixture cells of a run. Only a full run has those that take scikit-learn longest."""
+    cases = []
+    for shape, covariance, dtype, method in product(
+        GMM_SHAPES[:1] if scale == "quick" else GMM_SHAPES,
+        ("diag", "full"),
+        ("float64", "float32"),
+        GMM_METHODS,
+    ):
+        small = shape[0] < 1000
+        slow = not small and (dtype == "float32" or (covariance, method) == ("full", "fit"))
+        iterations = SMALL_ITERATIONS if small else FIT_ITERATIONS if method == "fit" else 2
+        if scale == "full" or (dtype == "float64" if scale == "quick" else not slow):
+            cases.append(
+                Case("GaussianMixture", method, *shape, covariance, dtype, 0, iterations, seed=seed)
+            )
+    return cases
+
+
+def hmm_grid(scale: Scale = "full", seed: int = 0) -> list[Case]:
+    """The HMM cells of a run."""
+    tiny = [("CategoricalHMM", 2, 20, 25, 1), ("GaussianHMM", 3, 4, 100, 2)]
+    return [
+        Case(
+            *(estimator, method, count * steps, dims, states),
+            covariance="diag" if estimator == "GaussianHMM" else "",
+            sequences=count,
+            iterations=10 if scale == "quick" else 2,
+            seed=seed,
+        )
+        for estimator, states, count, steps, dims in (tiny if scale == "quick" else HMM_SHAPES)
+        for method in HMM_METHODS
+    ]
