@@ -1,0 +1,100 @@
+"""Tiles whose shape the caller chooses, and whose rows come from scattered places.
+
+Python names a tile by a tuple with one zero for each lane. Its length is part of its type, so a
+kernel is compiled once for each tile that is really used.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from fastkernels.kernels.simd.memory import _first_lanes, _Place
+from fastkernels.kernels.simd.shapes import (
+    LANE_INDEX,
+    REGISTER_BYTES,
+    Shape,
+    ShapeType,
+    VectorType,
+    pack,
+    unpack,
+    vector_for,
+)
+
+REGISTER_LANES = REGISTER_BYTES // 8
+TileName = tuple[int, ...]
+
+
+def name_tile(n_columns: int) -> TileName:
+    """The narrowest tile that holds a row of doubles, or else one that is two registers wide."""
+    return (0,) * min(max(2, 1 << (n_columns - 1).bit_length()), 2 * REGISTER_LANES)
+
+
+def tile_rows(n_lanes: int) -> int:
+    """Every tile fills eight registers: enough running sums to hide an instruction's latency."""
+    return 8 if n_lanes <= REGISTER_LANES else 4
+
+
+def _shape(shape: Shape, given: Any) -> Any:
+    return ShapeType(shape)(given), lambda context, *_: context.get_dummy_value()
+
+
+@intrinsic
+def named_tile(_: Any, name: Any) -> Any:
+    """The shape that `name_tile` named."""
+    return _shape(Shape(rows=tile_rows(len(name)), lanes=len(name)), name)
+
+
+@intrinsic
+def one_row(_: Any, tile: Any) -> Any:
+    """The shape of one row of a tile."""
+    return _shape(Shape(lanes=tile.shape.lanes), tile)
+
+
+@intrinsic
+def rows(_: Any, tile: Any) -> Any:
+    """How many rows a tile has: a constant."""
+    return types.intp(tile), lambda context, *_: context.get_constant(types.intp, tile.shape.rows)
+
+
+@intrinsic
+def padded(_: Any, tile: Any, n_columns: Any) -> Any:
+    """The columns rounded up to whole tiles: a constant for tiles that hold a whole row."""
+    n_lanes = tile.shape.lanes
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        number = values[1].type
+        if n_lanes <= REGISTER_LANES:
+            return number(n_lanes)
+        return builder.and_(builder.add(values[1], number(n_lanes - 1)), number(-n_lanes))
+
+    return types.intp(tile, types.intp), generate
+
+
+@intrinsic
+def gather_rows(_: Any, tile: Any, array: Any, index: Any, offsets: Any, count: Any) -> Any:
+    """Row r lies `offsets[r]` elements beyond `index`. Lanes from `count` on are zero."""
+    vector = vector_for(tile, array)
+    row = VectorType(vector.dtype, 1, vector.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place = _Place(context, builder, signature, values)
+        mask = _first_lanes(context, builder, values[4], count, vector.lanes)
+        first, gathered = place.first, []
+        for offset in unpack(builder, values[3]):
+            place.first = builder.gep(first, [builder.extract_element(offset, LANE_INDEX(0))])
+            gathered += place.read(row, mask)
+        return pack(builder, gathered)
+
+    return vector(tile, array, index, offsets, count), generate
+
+
+@intrinsic
+def highest_bit(_: Any, bits: Any) -> Any:
+    """The position of the highest set bit of an integer, or -1 if it is zero."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.sub(values[0].type(63), builder.ctlz(values[0], ir.IntType(1)(0)))
+
+    return types.int64(types.int64), generate

@@ -1,0 +1,56 @@
+"""Batches of independent models against enumeration of all paths."""
+
+import numpy as np
+import pytest
+from hmm import oracles
+from numpy.testing import assert_allclose
+
+from fastkernels.hmm.batch import batch_filter, batch_forward_backward, batch_viterbi
+
+
+def stacked(problems):
+    return [np.stack(part, axis=-1) for part in zip(*problems, strict=True)]
+
+
+@pytest.mark.parametrize(("n_states", "n_steps"), [(1, 3), (2, 1), (2, 6), (3, 4)])
+def test_every_model_matches_enumeration(n_states, n_steps):
+    rng = np.random.default_rng(n_states)
+    problems = [
+        oracles.random_problem(rng, n_states, n_steps, zeros, spread)
+        for zeros in (0, 0.5)
+        for spread in (1, 30, 2000) * 3
+    ]
+    scores, posteriors, counts = batch_forward_backward(*stacked(problems))
+    filter_scores, filtered = batch_filter(*stacked(problems))
+    best_scores, paths = batch_viterbi(*stacked(problems))
+    for m, problem in enumerate(problems):
+        truth = oracles.enumerate_paths(*problem)
+        assert_allclose([scores[m], filter_scores[m]], truth.score, rtol=1e-12)
+        assert_allclose(posteriors[..., m], truth.posteriors, atol=1e-11)
+        assert_allclose(counts[..., m], truth.counts, atol=1e-11)
+        assert_allclose(filtered[..., m], oracles.filtered(*problem), atol=1e-11)
+        assert_allclose(
+            [best_scores[m], oracles.path_score(*problem, paths[:, m])], truth.best_score
+        )
+
+
+def test_an_impossible_sequence_leaves_its_neighbours_alone():
+    start, trans, table = oracles.random_problem(np.random.default_rng(0), 2, 4)
+    tables = np.stack([table, table], axis=-1)
+    tables[2, :, 0] = -np.inf
+    scores, posteriors, counts = batch_forward_backward(start, trans, tables)
+    assert_allclose(scores, [-np.inf, oracles.enumerate_paths(start, trans, table).score])
+    assert not posteriors[..., 0].any()
+    assert not counts[..., 0].any()
+
+
+@pytest.mark.parametrize("function", [batch_filter, batch_forward_backward, batch_viterbi])
+def test_bad_input_is_refused(function):
+    start, trans, table = oracles.random_problem(np.random.default_rng(0), 2, 4)
+    with pytest.raises(ValueError, match="log_transmat must have shape"):
+        function(start, trans[:1], table[..., None])
+    with pytest.raises(ValueError, match="logs of probabilities"):
+        function(np.exp(start), trans, table[..., None])
+    table[1] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        function(start, trans, table[..., None])
