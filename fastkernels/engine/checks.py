@@ -141,9 +141,13 @@ def check_finite(X: np.ndarray, *, allow_nan: bool = False) -> None:
         raise ValueError("Input X contains NaN, and this model does not accept missing values.")
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+def check_weights(sample_weight: Any, n_rows: int) -> Any:
+    """None, or one finite, non-negative weight for each row. A Dask array stays lazy."""
     if sample_weight is None:
         return None
+    if is_dask(sample_weight) and sample_weight.shape == (n_rows,):
+        check_weights([float(sample_weight.min()), float(sample_weight.max())], 2)
+        return sample_weight
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(
@@ -163,9 +167,13 @@ def check_targets_given(y: Any) -> None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
 
-def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each row's position among them."""
+def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, Any]:
+    """The sorted classes, and each row's position among them. A Dask array stays lazy."""
     check_targets_given(y)
+    if is_dask(y) and y.shape == (n_rows,):
+        distinct = np.unique(y).compute()
+        classes = encode_labels(distinct, len(distinct))[0]
+        return classes, y.map_blocks(classes.searchsorted, dtype=np.int64)
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iubU"):
         from sklearn.utils.multiclass import check_classification_targets
 

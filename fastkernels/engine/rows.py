@@ -1,0 +1,162 @@
+"""Tables as blocks of rows: arrays, memory maps and Dask arrays."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fastkernels.engine.blocks import Data, LocalData, kernel_input, split_rows
+from fastkernels.engine.checks import check_memory, float_type
+from fastkernels.engine.cluster import ClusterData
+from fastkernels.engine.threads import for_each
+
+# A table that kernels cannot read as it is gets converted once if it is smaller than this, and
+# otherwise block by block on every pass.
+LARGEST_COPY_BYTES = 64 << 20
+NO_WEIGHTS = kernel_input(np.empty(0))
+
+
+class Block(NamedTuple):
+    """Rows ready for kernels, sorted by group."""
+
+    X: np.ndarray
+    weights: np.ndarray  # empty if all rows weigh 1
+    bounds: np.ndarray  # group g owns rows bounds[g] to bounds[g + 1]
+    targets: np.ndarray | None = None
+
+    def group_rows(self) -> list[slice]:
+        return list(map(slice, self.bounds[:-1].tolist(), self.bounds[1:].tolist()))
+
+    def groups(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.bounds) - 1), self.bounds[1:] - self.bounds[:-1])
+
+
+class Rows(LocalData):
+    """A table whose rows may carry weights, regression targets, and groups such as classes."""
+
+    def __init__(
+        self,
+        X: np.ndarray,
+        weights: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+        targets: np.ndarray | None = None,
+        n_groups: int = 1,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.X, self.weights, self.groups, self.targets = X, weights, groups, targets
+        self.n_groups, self.n_jobs = n_groups, n_jobs
+        self._spans: dict[float, list[slice]] = {}
+        self._whole = self._gather(slice(None)) if 8 * X.size <= LARGEST_COPY_BYTES else None
+
+    def spans(self, row_work: float) -> list[slice]:
+        if row_work not in self._spans:
+            self._spans[row_work] = split_rows(len(self.X), row_work, 8 * self.X.shape[1])
+        return self._spans[row_work]
+
+    def block(self, span: slice) -> Block:
+        if self._whole is None:
+            return self._gather(span)
+        if span.stop - span.start == len(self.X):
+            return self._whole
+        X, weights, bounds, targets = self._whole
+        bounds = np.minimum(np.maximum(bounds, span.start), span.stop) - span.start
+        return Block(X[span], weights[span], bounds, None if targets is None else targets[span])
+
+    def _gather(self, span: slice) -> Block:
+        X, weights, targets = (
+            None if column is None else column[span]
+            for column in (self.X, self.weights, self.targets)
+        )
+        assert X is not None
+        bounds = np.array([0, len(X)])
+        if self.groups is not None:
+            groups = self.groups[span].astype(np.min_scalar_type(self.n_groups))  # radix sorts
+            order = groups.argsort(kind="stable")
+            bounds = groups[order].searchsorted(np.arange(self.n_groups + 1))
+            X = X.take(order, axis=0)
+            weights, targets = (None if c is None else c[order] for c in (weights, targets))
+        weights = NO_WEIGHTS if weights is None else kernel_input(weights, np.float64)
+        return Block(kernel_input(X, float_type(X)), weights, bounds, targets)
+
+
+def as_data(
+    X: Any,
+    weights: Any = None,
+    groups: Any = None,
+    targets: Any = None,
+    n_groups: int = 1,
+    n_jobs: int | None = None,
+) -> Data:
+    """Checked input as `Data` whose blocks are `Block`s."""
+    if isinstance(X, np.ndarray):
+        columns = (None if c is None else np.asarray(c) for c in (weights, groups, targets))
+        return Rows(X, *columns, n_groups=n_groups, n_jobs=n_jobs)  # type: ignore[misc]
+    import dask.array
+
+    def parts(column: Any) -> Any:
+        if column is None:
+            return [None] * X.numblocks[0]
+        chunks = (X.chunks[0], *(-1,) * (column.ndim - 1))
+        return dask.array.asarray(column).rechunk(chunks).to_delayed().ravel()
+
+    chunks = zip(X.chunks[0], *map(parts, (X, weights, groups, targets)), strict=True)
+    return ClusterData([dask.delayed(Rows)(*part, n_groups, n_jobs) for n, *part in chunks if n])
+
+
+def group_totals(data: Data) -> tuple[np.ndarray, np.ndarray]:
+    """For each group, the number of rows that carry weight, and their total weight."""
+    if isinstance(data, Rows):  # no need to touch X
+        return _tally(len(data.X), data.weights, data.groups, data.n_groups)
+    return data.total(_tally_block, 0)
+
+
+def _tally_block(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    weights = block.weights if len(block.weights) else None
+    return _tally(len(block.X), weights, block.groups(), len(block.bounds) - 1)
+
+
+def _tally(n_rows: int, weights: Any, groups: Any, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
+    if weights is None:
+        sizes = np.array([n_rows]) if groups is None else np.bincount(groups, minlength=n_groups)
+        return sizes, sizes.astype(np.float64)
+    if groups is None:
+        return np.array([np.count_nonzero(weights)]), np.array([weights.sum()])
+    return np.bincount(groups[weights > 0], None, n_groups), np.bincount(groups, weights, n_groups)
+
+
+def labels_of(positions: Any, classes: np.ndarray) -> Any:
+    """classes[positions], lazily for a Dask array."""
+    if isinstance(positions, np.ndarray):
+        return classes[positions]
+    return positions.map_blocks(classes.take, dtype=classes.dtype)
+
+
+def map_rows(
+    fill: Callable[[np.ndarray, np.ndarray], Any],
+    X: Any,
+    shape: tuple[int, ...],
+    dtype: DTypeLike,
+    row_work: float,
+    n_jobs: int | None,
+    float_dtype: DTypeLike,
+) -> Any:
+    """An array with one entry of `shape` for each row, set by `fill(block of X, block of result)`.
+
+    Blocks of X arrive in `float_dtype`. A Dask array gives a lazy result.
+    """
+    if not isinstance(X, np.ndarray):
+        task = partial(
+            map_rows, fill, shape=shape, dtype=dtype, row_work=row_work, n_jobs=n_jobs,
+            float_dtype=float_dtype,
+        )  # fmt: skip
+        meta = np.empty((0, *shape), dtype)
+        chunks, lost_axes = (X.chunks[0], *shape), () if shape else 1
+        return X.map_blocks(task, chunks=chunks, drop_axis=lost_axes, meta=meta, name=None)
+
+    check_memory(len(X) * np.dtype(dtype).itemsize * (shape[0] if shape else 1), "The result")
+    out = np.empty((len(X), *shape), dtype)
+    spans = split_rows(len(X), row_work, 8 * X.shape[1])
+    for_each(lambda span: fill(kernel_input(X[span], float_dtype), out[span]), spans, n_jobs)
+    return out

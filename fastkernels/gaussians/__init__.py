@@ -1,0 +1,1 @@
+"""The Gaussian core as models use it: parameters, passes over blocks, floors and starts."""

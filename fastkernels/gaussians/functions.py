@@ -1,0 +1,113 @@
+"""The Gaussian kernels as checked, threaded functions, for people with models of their own.
+
+Covariances have scikit-learn's shapes. `covariance_type` may be left out unless it is "tied":
+1, 2 and 3 axes mean spherical, diagonal and full. float32 rows are computed in float32.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastkernels.engine.checks import check_choice, check_number, check_weights, float_type
+from fastkernels.engine.cluster import is_dask
+from fastkernels.engine.rows import as_data
+from fastkernels.gaussians.basis import Basis
+from fastkernels.gaussians.densities import Densities
+from fastkernels.gaussians.parameters import COVARIANCE_TYPES, Gaussians, check_shape, public_shape
+from fastkernels.gaussians.sums import unpadded
+
+_TYPE_BY_AXES = {1: "spherical", 2: "diag", 3: "full"}
+
+
+class Statistics(NamedTuple):
+    """What one E-step finds. With responsibilities r and deviations e = x - mean:"""
+
+    log_likelihood: float  #: summed over the rows
+    counts: np.ndarray  #: Σ r, for each component
+    first: np.ndarray  #: Σ r e, components × features
+    second: np.ndarray  #: Σ r e eᵀ: its diagonals for spherical and diag, and pooled for tied
+
+
+def _checked(
+    X: Any, means: ArrayLike, covariances: ArrayLike, kind: str | None, weights: Any = None
+) -> tuple[Any, Gaussians]:
+    X, means = X if is_dask(X) else np.asarray(X), np.asarray(means)
+    if X.ndim != 2 or not X.size or X.dtype.kind not in "fiub":
+        raise ValueError(f"X must be a numeric rows × features array; got shape {X.shape}.")
+    if means.ndim != 2 or not len(means):
+        raise ValueError(f"means must be components × features; got shape {means.shape}.")
+    count, d = len(means), X.shape[1]
+    kind = kind or _TYPE_BY_AXES.get(np.ndim(covariances))
+    check_choice("covariance_type", kind, COVARIANCE_TYPES)
+    assert kind is not None
+    weights = np.ones(count) if weights is None else check_shape("weights", weights, (count,))
+    if weights.min() < 0:
+        raise ValueError("weights must not be negative.")
+    means = check_shape("means", means, (count, d))
+    covariances = check_shape("covariances", covariances, public_shape(kind, count, d))
+    return X, Gaussians.create(kind, means, covariances, weights)
+
+
+def log_gaussian(
+    X: ArrayLike,
+    means: ArrayLike,
+    covariances: ArrayLike,
+    covariance_type: str | None = None,
+    *,
+    n_jobs: int | None = None,
+) -> np.ndarray:
+    """log N(x | mean, covariance) as rows × components. NaN features are marginalised.
+
+    Examples
+    --------
+    >>> log_gaussian([[0.0], [1.0]], means=[[0.0]], covariances=[1.0]).round(3).tolist()
+    [[-0.919], [-1.419]]
+    """
+    X, given = _checked(X, means, covariances, covariance_type)
+    return Densities(given.weights, given.means, given.factors, float_type(X)).apply(X, n_jobs)
+
+
+def gaussian_basis(
+    X: ArrayLike,
+    centers: ArrayLike,
+    covariances: ArrayLike,
+    covariance_type: str | None = None,
+    *,
+    smoothing: float = 1.0,
+    n_jobs: int | None = None,
+) -> np.ndarray:
+    """exp(-(x - μ)ᵀ Σ⁻¹ (x - μ) / (2 × smoothing)) as rows × centres."""
+    check_number("smoothing", smoothing, np.finfo(float).tiny)
+    rows, given = _checked(X, centers, covariances, covariance_type)
+    d, factors = rows.shape[1], given.factors / np.sqrt(smoothing)
+    basis = Basis(np.zeros(d), np.ones(d), given.means, factors, "gaussian", float_type(rows))
+    return basis.values(rows, n_jobs)
+
+
+def e_step(
+    X: ArrayLike,
+    weights: ArrayLike,
+    means: ArrayLike,
+    covariances: ArrayLike,
+    covariance_type: str | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> Statistics:
+    """One fused E-step of a Gaussian mixture, in memory that does not grow with the rows.
+
+    The new means are ``means + first / counts[:, None]``.
+    """
+    rows, given = _checked(X, means, covariances, covariance_type, weights)
+    densities = Densities(given.weights, given.means, given.factors, float_type(rows))
+    data = as_data(rows, check_weights(sample_weight, len(rows)), n_jobs=n_jobs)
+    expect = partial(densities.expect, active=np.ones(1, dtype=bool))
+    scores, sums = data.total(expect, 2 * densities.row_work)
+    counts, first, second = unpadded(sums, rows.shape[1])
+    if covariance_type == "tied":
+        second = second[0]
+    elif np.ndim(covariances) < 3:
+        second = second[:, 0]
+    return Statistics(float(scores[0]), counts, first, second)

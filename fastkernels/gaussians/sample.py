@@ -1,0 +1,121 @@
+"""A bounded sample that stands in for the data when choosing floors and starts."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastkernels.engine.blocks import Data, kernel_input
+from fastkernels.engine.checks import check_finite
+from fastkernels.engine.rows import Block, Rows
+from fastkernels.gaussians.densities import Densities
+from fastkernels.gaussians.parameters import Floor, relative_floor
+
+SMALLEST_SAMPLE = 2048
+ROWS_PER_CENTRE = 48
+_COLUMN_SAMPLE = 1024
+_QUANTILE_BINS = 16
+_NORMAL_BIN_WIDTH = 3.15 / _QUANTILE_BINS  # the median width of those bins, for N(0, 1)
+_FLOOR_PER_SQUARED_GAP = 1e-3
+_CONSTANT_COLUMN_FLOOR = 1e-6
+
+
+class Columns(NamedTuple):
+    """Each column's own units. Both follow its scale, and ignore offsets and empty stretches."""
+
+    spread: np.ndarray  # a standard deviation with the space between clusters closed up
+    resolution: np.ndarray  # the median gap between distinct values; 0 for a constant column
+
+    def floor(self, dtype: Any) -> Floor:
+        """The default floor. It is below the data's own detail, so only a collapse reaches it."""
+        variances = _FLOOR_PER_SQUARED_GAP * self.resolution**2
+        return Floor(
+            np.where(variances > 0, variances, _CONSTANT_COLUMN_FLOOR), relative_floor(dtype)
+        )
+
+
+def describe_columns(X: np.ndarray) -> Columns:
+    """Measure the columns of a sample, ignoring NaN."""
+    check_finite(X, allow_nan=True)
+    ordered = X[:: -(-len(X) // _COLUMN_SAMPLE)].T.astype(np.float64, order="C")
+    ordered.sort()  # NaN goes last
+    last = np.maximum((ordered == ordered).sum(axis=1) - 1, 0)
+    places = last[:, None] * np.arange(_QUANTILE_BINS + 1) // _QUANTILE_BINS
+    quantiles = ordered[np.arange(len(ordered))[:, None], places]
+    resolution = _median_gap(ordered)
+    if not resolution.all():  # the rows skipped above may hold a rare value
+        extent = np.nan_to_num(np.fmax.reduce(X) - np.fmin.reduce(X))
+        resolution = np.where(resolution > 0, resolution, extent)
+    # Few distinct values leave most bins empty; such a column spreads over its own range.
+    extent = np.fmax(quantiles[:, -1] - quantiles[:, 0], resolution)
+    spread = np.minimum(_median_gap(quantiles) / _NORMAL_BIN_WIDTH, extent / 2)
+    return Columns(np.where(spread > 0, spread, np.where(extent > 0, extent, 1.0)), resolution)
+
+
+def _median_gap(ordered: np.ndarray) -> np.ndarray:
+    """The lower median of the positive gaps in each sorted row, or 0 if it has none."""
+    if ordered.shape[1] < 2:
+        return np.zeros(len(ordered))
+    gaps = np.fmax(ordered[:, 1:] - ordered[:, :-1], 0)
+    gaps.sort()
+    return gaps[np.arange(len(gaps)), -1 - (gaps > 0).sum(axis=1) // 2]
+
+
+def on_sample(
+    data: Data, group_sizes: np.ndarray, d: int, n_centres: int, use: Callable[[Block], Any]
+) -> Any:
+    """`use(sample)`, run where the data lives. Each group gets enough rows for `n_centres`.
+
+    Small groups are taken whole. The sample has weights, and none of them is zero.
+    """
+    rates = max(SMALLEST_SAMPLE, ROWS_PER_CENTRE * n_centres) / np.maximum(group_sizes, 1)
+    work = 40 * d + 200 if rates.min() < 1 else 0
+    return data.total(partial(_draw, rates=rates), work, partial(_use_joined, use))
+
+
+def _draw(block: Block, rates: np.ndarray) -> list[Block]:
+    X, weights, bounds, targets = block
+    if rates.min() >= 1 and not len(weights):
+        return [Block(X, kernel_input(np.ones(len(X))), bounds, targets)]
+    chances = rates.repeat(bounds[1:] - bounds[:-1])
+    if rates.min() < 1:
+        # Far rows are likelier to be drawn and weigh less, so a small remote cluster is not missed.
+        chances *= 1 + _share(_remoteness(X))
+    if len(weights):
+        chances = np.where(chances < 1, chances * _share(weights), chances) * (weights > 0)
+    # A fixed draw, so that the floor is the same on every fit to the same data.
+    kept = np.flatnonzero(np.random.default_rng(0).random(len(X)) < chances)
+    weights = (weights[kept] if len(weights) else 1) / np.minimum(chances[kept], 1)
+    targets = None if targets is None else targets[kept]
+    return [Block(kernel_input(X[kept]), kernel_input(weights), kept.searchsorted(bounds), targets)]
+
+
+def _share(values: np.ndarray) -> np.ndarray:
+    """Values over their mean."""
+    mean = values.mean(dtype=np.float64)
+    return values / mean if 0 < mean < np.inf else np.ones(len(values))
+
+
+def _remoteness(X: np.ndarray) -> np.ndarray:
+    """Each row's squared distance from the middle of the block, in standard deviations."""
+    pilot = np.nan_to_num(X[:: -(-len(X) // 128)].astype(np.float64), posinf=0, neginf=0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        spread = pilot.std(axis=0)
+    factors = 1 / np.where((spread > 0) & (spread < np.inf), spread, 1e-6)
+    middle = Densities(np.ones((1, 1)), pilot.mean(axis=0)[None], factors[None, None], X.dtype)
+    logs = np.empty(len(X), X.dtype)
+    middle.fill(X, logs)
+    return logs.max() - logs
+
+
+def _use_joined(use: Callable[[Block], Any], parts: list[Block]) -> Any:
+    if len(parts) == 1:
+        return use(parts[0])
+    X, weights, groups = (
+        np.concatenate(column)
+        for column in zip(*((p.X, p.weights, p.groups()) for p in parts), strict=True)
+    )
+    targets = None if parts[0].targets is None else np.concatenate([p.targets for p in parts])
+    rows = Rows(X, weights, groups, targets, n_groups=len(parts[0].bounds) - 1)
+    return use(rows.block(slice(0, len(X))))

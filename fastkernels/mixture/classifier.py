@@ -1,0 +1,138 @@
+"""A classifier with one Gaussian mixture for each class."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+
+from fastkernels.engine.checks import (
+    all_or_nothing,
+    check_fitted,
+    check_rows,
+    check_weights,
+    encode_labels,
+    float_type,
+)
+from fastkernels.engine.rows import as_data, group_totals, labels_of
+from fastkernels.gaussians.fitting import fit_mixtures
+from fastkernels.gaussians.parameters import check_shape
+from fastkernels.gaussians.settings import Settings
+from fastkernels.kernels.gaussian.evaluate import LABELS, LOG_POSTERIORS, POSTERIORS
+from fastkernels.mixture.base import MixtureModel
+
+
+class GMMClassifier(ClassifierMixin, MixtureModel):
+    """One Gaussian mixture for each class, all trained together. A row goes to the likeliest.
+
+    X may be an array, a DataFrame, a memory map or a Dask array. NaN marks a missing value.
+
+    Parameters
+    ----------
+    n_components : int
+        Components in each class.
+    covariance_type : {"full", "tied", "diag", "spherical"}
+        "tied" shares a covariance within each class.
+    priors : None, "uniform" or array-like
+        Class probabilities, in the order of `classes_`. By default, the classes' frequencies.
+    tol, reg_covar, max_iter, n_init, init_params, random_state, verbose, n_jobs
+        As in `GaussianMixture`. Each class converges, and keeps its best start, by itself.
+
+    Attributes
+    ----------
+    classes_, priors_ : ndarray
+    weights_, means_, covariances_, precisions_, precisions_cholesky_ : ndarray
+        As in `GaussianMixture`, with a leading axis of classes.
+    converged_, n_iter_, lower_bound_ : ndarray
+        One entry for each class.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [9.0], [11.0]], ["low", "low", "high", "high"]
+    >>> GMMClassifier().fit(X, y).predict([[0.7], [8.0]]).tolist()
+    ['low', 'high']
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        priors: ArrayLike | str | None = None,
+        tol: float = 1e-3,
+        reg_covar: float | str = "auto",
+        max_iter: int = 100,
+        n_init: int = 1,
+        init_params: str = "kmeans",
+        random_state: Any = None,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.priors = priors
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init_params = init_params
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit each class's mixture to its own rows."""
+        settings = Settings.of(self)
+        rows = check_rows(self, X, reset=True)
+        self.classes_, groups = encode_labels(y, len(rows))
+        weights, n_classes = check_weights(sample_weight, len(rows)), len(self.classes_)
+        data = as_data(rows, weights, groups, n_groups=n_classes, n_jobs=self.n_jobs)
+        sizes, masses = totals = group_totals(data)
+        if sizes.min() < self.n_components:
+            raise ValueError(
+                f"The class {self.classes_.tolist()[sizes.argmin()]!r} has {sizes.min()} sample(s) "
+                f"with weight, too few for n_components={self.n_components}."
+            )
+        self.priors_ = self._checked_priors(masses)
+        dtype = float_type(rows)
+        fit = fit_mixtures(data, totals, rows.shape[1], dtype, settings, self.random_state)
+        self._keep(fit.gaussians, (n_classes,), dtype)
+        self.converged_, self.lower_bound_ = fit.converged, fit.objectives
+        self.n_iter_ = np.array([len(history) for history in fit.histories])
+        fit.warn(self.max_iter, sizes)
+        return self
+
+    def _checked_priors(self, masses: np.ndarray) -> np.ndarray:
+        if self.priors is None:
+            return masses / masses.sum()
+        if isinstance(self.priors, str):
+            if self.priors != "uniform":
+                raise ValueError(f"priors must be None, 'uniform' or numbers; got {self.priors!r}.")
+            return np.full(len(masses), 1 / len(masses))
+        priors = check_shape("priors", self.priors, masses.shape)
+        if priors.min() < 0 or abs(priors.sum() - 1) > 1e-6:
+            raise ValueError(f"priors must be non-negative and sum to 1; got {priors}.")
+        return priors.copy()
+
+    def _posterior(self, X: ArrayLike, what: int) -> np.ndarray:
+        check_fitted(self, "priors_")
+        rows, densities = self._prepare(X, self.weights_ * self.priors_[:, None])
+        return densities.apply(rows, self.n_jobs, densities.count, what)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Each row's most probable class."""
+        return labels_of(self._posterior(X, LABELS), self.classes_)
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Posterior probabilities, as rows × classes."""
+        return self._posterior(X, POSTERIORS)
+
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
+        """Log posterior probabilities, which stay finite however far a row is from the classes."""
+        return self._posterior(X, LOG_POSTERIORS)
+
+    def class_log_likelihoods(self, X: ArrayLike) -> np.ndarray:
+        """log p(x | class) as rows × classes, without the priors."""
+        rows, densities = self._prepare(X)
+        return densities.apply(rows, self.n_jobs, densities.count)
