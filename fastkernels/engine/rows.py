@@ -50,6 +50,13 @@ class Rows(LocalData):
         self._spans: dict[float, list[slice]] = {}
         self._whole = self._gather(slice(None)) if 8 * X.size <= LARGEST_COPY_BYTES else None
 
+    @classmethod
+    def of(cls, block: Block, n_jobs: int | None) -> "Rows":
+        """A block as a table in its own right, to be shared among threads."""
+        rows = cls(block.X, block.weights, n_groups=len(block.bounds) - 1, n_jobs=n_jobs)
+        rows._whole, rows.groups = block, block.groups()
+        return rows
+
     def spans(self, row_work: float) -> list[slice]:
         if row_work not in self._spans:
             self._spans[row_work] = split_rows(len(self.X), row_work, 8 * self.X.shape[1])

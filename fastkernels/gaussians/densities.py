@@ -56,6 +56,14 @@ class Densities:
         if self.tied:
             self._whiten_once()
 
+    @classmethod
+    def of_distances(cls, centres: np.ndarray, n_groups: int, dtype: DTypeLike) -> "Densities":
+        """Scores that are just -½ ‖x - centre‖²."""
+        ones = np.ones(len(centres))
+        distances = cls(ones.reshape(n_groups, -1), centres, ones[:, None, None], dtype)
+        distances.log_norms[:] = 0
+        return distances
+
     def _whiten_once(self) -> None:
         n_components, d = self.centres.shape
         means = self.centres.reshape(self.n_groups, self.count, d)
@@ -153,8 +161,8 @@ class Densities:
 
 def scatter_about(block: Block, origins: np.ndarray, active: np.ndarray | None = None) -> Sums:
     """The moments of each group's rows, which must be finite, about that group's origin."""
-    (n_groups, d), ones = origins.shape, np.ones((len(origins), 1))
-    whole = Densities(ones, origins, ones[:, None], block.X.dtype)
+    n_groups, d = origins.shape
+    whole = Densities.of_distances(origins, n_groups, block.X.dtype)
     active = np.ones(n_groups, dtype=bool) if active is None else active
     sums, scores = empty_sums(n_groups, d, matrices=True), np.zeros(n_groups)
     if not e_step(*block[:3], active, whole.components, whole.centres, True, scores, sums):

@@ -12,6 +12,7 @@ from fastkernels.kernels.gaussian.seeding import seed_centres
 from fastkernels.kernels.simd import WIDE
 
 _MAX_ITER = 100
+_TINY = 1e-300
 _TOLERANCE = 3e-4  # the relative fall in inertia that is worth another iteration
 
 
@@ -33,10 +34,10 @@ def kmeans_centres(
         return np.add.reduceat(sample.X * sample.weights[:, None], sample.bounds[:-1]) / masses
     origin = sample.X[0]
     scaled = sample._replace(X=kernel_input((sample.X - origin) / spread, sample.X.dtype))
-    seeds = _seeds(scaled, count, rng)
+    seeds = seed_rows(scaled, count, rng)
     if not max_iter:
         return sample.X[seeds].astype(np.float64)
-    return _lloyd(scaled, scaled.X[seeds].astype(np.float64), max_iter, n_jobs) * spread + origin
+    return lloyd(scaled, scaled.X[seeds], max_iter, n_jobs)[0] * spread + origin
 
 
 def without_gaps(sample: Block, count: int) -> Block:
@@ -55,7 +56,8 @@ def without_gaps(sample: Block, count: int) -> Block:
     return sample._replace(X=kernel_input(np.where(gaps, np.nanmean(sample.X, axis=0), sample.X)))
 
 
-def _seeds(sample: Block, count: int, rng: np.random.Generator) -> np.ndarray:
+def seed_rows(sample: Block, count: int, rng: np.random.Generator) -> np.ndarray:
+    """The row numbers of `count` k-means++ seeds for each group."""
     (n, d), dtype = sample.X.shape, sample.X.dtype
     columns = np.zeros((d, n + WIDE.lane_count(dtype.itemsize)), dtype)
     columns[:, :n] = sample.X.T
@@ -78,18 +80,19 @@ def _seeds(sample: Block, count: int, rng: np.random.Generator) -> np.ndarray:
     return chosen.ravel()
 
 
-def _lloyd(sample: Block, centres: np.ndarray, max_iter: int, n_jobs: int | None) -> np.ndarray:
+def lloyd(
+    sample: Block, centres: np.ndarray, max_iter: int, n_jobs: int | None
+) -> tuple[np.ndarray, float]:
+    """Move each centre to the mean of its nearest rows. Also returns the last step's inertia."""
     n_groups, d = len(sample.bounds) - 1, centres.shape[1]
-    rows = Rows(sample.X, sample.weights, sample.groups(), n_groups=n_groups, n_jobs=n_jobs)
-    weights, unit = np.ones((n_groups, len(centres) // n_groups)), np.ones((len(centres), 1, 1))
+    rows, centres = Rows.of(sample, n_jobs), np.array(centres, sample.X.dtype)
+    nearest = Densities.of_distances(centres, n_groups, centres.dtype)  # a view: it follows them
 
     def iterate(active: np.ndarray) -> np.ndarray:
-        nearest = Densities(weights, centres, unit, sample.X.dtype)
-        nearest.log_norms[:] = 0  # which leaves -½ × the inertia as the score
         expect = partial(nearest.expect, active=active, hard=True)
         scores, (counts, first, _) = rows.total(expect, nearest.row_work / n_groups)
-        centres[:] = nearest.centres + first[:, :d] / np.maximum(counts, 1e-300)[:, None]
-        return np.log(1e-300 - scores)
+        centres[:] += first[:, :d] / np.maximum(counts, _TINY)[:, None]
+        return np.log(_TINY - 2 * scores)
 
-    run_em(iterate, n_groups, max_iter, _TOLERANCE)
-    return centres
+    trace = run_em(iterate, n_groups, max_iter, _TOLERANCE)
+    return centres.astype(np.float64, copy=False), float(np.exp(trace.final).sum())

@@ -27,12 +27,23 @@ class Columns(NamedTuple):
     spread: np.ndarray  # a standard deviation with the space between clusters closed up
     resolution: np.ndarray  # the median gap between distinct values; 0 for a constant column
 
+    def in_common_units(self) -> "Columns":
+        """The same with one spread for all, for a model that takes all columns to be alike."""
+        varying = self.spread[self.resolution > 0]
+        common = np.sqrt(varying @ varying / len(varying)) if len(varying) else 1.0
+        return self._replace(spread=np.full(len(self.spread), common))
+
     def floor(self, dtype: Any) -> Floor:
         """The default floor. It is below the data's own detail, so only a collapse reaches it."""
         variances = _FLOOR_PER_SQUARED_GAP * self.resolution**2
         return Floor(
             np.where(variances > 0, variances, _CONSTANT_COLUMN_FLOOR), relative_floor(dtype)
         )
+
+
+def column_spread(X: np.ndarray, *, common: bool) -> np.ndarray:
+    columns = describe_columns(X)
+    return (columns.in_common_units() if common else columns).spread
 
 
 def describe_columns(X: np.ndarray) -> Columns:

@@ -32,10 +32,8 @@ def survey(
 ) -> tuple[Columns, list[np.ndarray]]:
     """The columns' units, and centres for each start."""
     columns = describe_columns(sample.X)
-    if settings.covariance_type == "spherical":  # the model itself takes all units to be the same
-        varying = columns.spread[columns.resolution > 0]
-        common = np.sqrt(np.mean(varying**2)) if len(varying) else 1.0
-        columns = columns._replace(spread=np.full(len(columns.spread), common))
+    if settings.covariance_type == "spherical":
+        columns = columns.in_common_units()
     return columns, [_centres(sample, columns.spread, settings, rng) for _ in range(n_starts)]
 
 

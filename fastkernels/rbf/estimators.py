@@ -1,0 +1,170 @@
+"""The classifier and the regressor."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_array
+
+from fastkernels.engine.checks import (
+    all_or_nothing,
+    check_choice,
+    check_fitted,
+    check_rows,
+    check_targets_given,
+    check_weights,
+    encode_labels,
+)
+from fastkernels.engine.cluster import is_dask
+from fastkernels.engine.rows import as_data, labels_of
+from fastkernels.rbf.network import Network
+
+
+class RBFClassifier(ClassifierMixin, Network):
+    """An RBF or EBF network trained on one-hot targets. The largest output names the class.
+
+    Unit j gives φ(r), where r² = (x - μⱼ)ᵀ Σⱼ⁻¹ (x - μⱼ) / smoothing. X may be an array, a
+    DataFrame, a memory map or a Dask array, in any units.
+
+    Parameters
+    ----------
+    n_centers : int, optional
+        Hidden units in all. By default 3√rows up to 300, or for wide tables twice the features.
+    covariance_type : {"spherical", "diag", "full"}
+        Spherical units share one width (RBF). The others each have their own shape (EBF).
+    placement : {"auto", "kmeans", "em"}
+        "auto" is k-means for spherical units, and k-means followed by EM for the others.
+    per_class : "auto" or bool
+        Give each class an equal share of the units, or pool all rows. "auto" goes by class
+        unless there are fewer units than classes.
+    smoothing : "auto" or float
+        How much wider than its cluster a unit is, as a ratio of variances. "auto" grows with the
+        number of features.
+    activation : {"gaussian", "thin_plate", "r4logr"}
+        exp(-r²/2), r² log r or r⁴ log r.
+    alpha : "gcv" or float
+        The ridge on the output weights. "gcv" chooses it from the training data by generalised
+        cross-validation. 0 gives plain least squares, by SVD.
+    standardize : bool
+        Measure each column in its own spread. Otherwise all columns share one unit.
+    random_state : int, RandomState or Generator, optional
+    verbose : int
+        Show a progress bar.
+    n_jobs : int, optional
+        Threads. By default, the cores allowed to the process. It never changes the result.
+
+    Attributes
+    ----------
+    classes_, centers_ : ndarray
+    center_classes_ : ndarray or None
+        The class number of each unit, or None if they were pooled.
+    coef_, intercept_ : ndarray
+        The outputs are ``basis(X) @ coef_.T + intercept_``.
+    alpha_, smoothing_ : float
+        The values used.
+
+    Examples
+    --------
+    >>> X = np.linspace(-3, 3, 60)[:, None]
+    >>> RBFClassifier(random_state=0).fit(X, abs(X[:, 0]) < 1).predict([[-2], [0], [2]]).tolist()
+    [False, True, False]
+    """
+
+    def __init__(
+        self,
+        n_centers: int | None = None,
+        *,
+        covariance_type: str = "spherical",
+        placement: str = "auto",
+        per_class: bool | str = "auto",
+        smoothing: float | str = "auto",
+        activation: str = "gaussian",
+        alpha: float | str = "gcv",
+        standardize: bool = True,
+        random_state: Any = None,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            n_centers,
+            covariance_type=covariance_type,
+            placement=placement,
+            smoothing=smoothing,
+            activation=activation,
+            alpha=alpha,
+            standardize=standardize,
+            random_state=random_state,
+            verbose=verbose,
+            n_jobs=n_jobs,
+        )
+        self.per_class = per_class
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Place the units, then solve for the output weights."""
+        self._check_parameters()
+        check_choice("per_class", self.per_class, ("auto", True, False))
+        rows = check_rows(self, X, reset=True)
+        self.classes_, labels = encode_labels(y, len(rows))
+        weights, n_classes = check_weights(sample_weight, len(rows)), len(self.classes_)
+        enough = self.n_centers is None or self.n_centers >= n_classes
+        if self.per_class is True and not enough:
+            raise ValueError(
+                f"n_centers={self.n_centers} cannot give each of {n_classes} classes a unit."
+            )
+        groups, n_groups = (labels, n_classes) if self.per_class and enough else (None, 1)
+        data = as_data(rows, weights, groups, labels, n_groups, self.n_jobs)
+        owners = self._train(data, rows.shape[1], n_classes, n_classes)
+        self.center_classes_ = None if groups is None else owners
+        return self
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """The outputs, as rows × classes. With two classes, the second less the first."""
+        check_fitted(self, "coef_")
+        return self._outputs(X, combine=np.array([-1, 1]) if len(self.classes_) == 2 else None)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The class with the largest output."""
+        return labels_of(self._outputs(X, labels=True), self.classes_)
+
+
+class RBFRegressor(MultiOutputMixin, RegressorMixin, Network):
+    """An RBF or EBF network for one target or several.
+
+    Parameters and attributes are those of `RBFClassifier`, apart from the ones about classes.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 6, 100)[:, None]
+    >>> RBFRegressor(random_state=0).fit(X, np.sin(X[:, 0])).predict([[1.0]]).round(3).tolist()
+    [0.841]
+    """
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Place the units, then solve for the output weights."""
+        self._check_parameters()
+        rows = check_rows(self, X, reset=True)
+        targets = _check_targets(y, len(rows))
+        columns = targets[:, None] if targets.ndim == 1 else targets
+        weights = check_weights(sample_weight, len(rows))
+        data = as_data(rows, weights, targets=columns, n_jobs=self.n_jobs)
+        self._train(data, rows.shape[1], columns.shape[1])
+        if targets.ndim == 1:
+            self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The outputs, shaped as `y` was."""
+        return self._outputs(X)
+
+
+def _check_targets(y: Any, n_rows: int) -> Any:
+    check_targets_given(y)
+    is_plain = type(y) is np.ndarray and y.dtype.kind == "f" and y.ndim in (1, 2) and y.size
+    if not (is_dask(y) or (is_plain and np.isfinite(y.sum()))):
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+    if len(y) != n_rows:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
+    return y

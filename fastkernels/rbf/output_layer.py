@@ -1,0 +1,126 @@
+"""Output weights by least squares, from sums over blocks. Φ is never held whole."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fastkernels.engine.blocks import Data, add_statistics, kernel_input
+from fastkernels.engine.rows import Block
+from fastkernels.gaussians.basis import Basis
+from fastkernels.gaussians.densities import scatter_about
+from fastkernels.gaussians.sums import unpadded
+
+_CHUNK_VALUES = 1 << 17
+# Ridge strengths to try, over the largest eigenvalue of ΦᵀΦ. The smallest clears its rounding.
+_RELATIVE_RIDGES = np.logspace(-13, 1, 43)
+
+
+class Solution(NamedTuple):
+    coef: np.ndarray  # outputs × units
+    intercept: np.ndarray
+    alpha: float
+
+
+class Design(NamedTuple):
+    """Makes [Φ Y] for rows. Y is the targets, or one-hot rows if the targets are class numbers."""
+
+    basis: Basis
+    n_outputs: int
+
+    @property
+    def width(self) -> int:
+        return self.basis.n_units + self.n_outputs
+
+    @property
+    def row_work(self) -> float:
+        return self.basis.row_work + self.width * (self.width / 2 + 24)
+
+    def table(self, X: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        table = np.empty((len(X), self.width))
+        self.basis.fill(kernel_input(X, np.float64), table)
+        one_hot = targets.ndim == 1
+        table[:, self.basis.n_units :] = (
+            targets[:, None] == range(self.n_outputs) if one_hot else targets
+        )
+        return table
+
+    def chunks(self, block: Block, min_rows: int) -> Iterator[Block]:
+        assert block.targets is not None
+        size = max(min_rows, _CHUNK_VALUES // self.width)
+        for start in range(0, len(block.X), size):
+            span = slice(start, start + size)
+            table = kernel_input(self.table(block.X[span], block.targets[span]))
+            yield Block(table, block.weights[span], np.array([0, len(table)]))
+
+
+def solve_ridge(
+    data: Data, design: Design, origin: np.ndarray, n_rows: int, alpha: float | None
+) -> Solution:
+    """Minimise Σ w ‖y - Wφ - b‖² + alpha ‖W‖². With no alpha, generalised cross-validation picks it.
+
+    `origin` is any typical row of [Φ Y]; sums about it keep their digits.
+    """
+    sums = data.total(partial(_scatter, design=design, origin=origin[None]), design.row_work)
+    (mass,), (first,), (second,) = unpadded(sums, design.width)
+    scatter, means = second - first[:, None] * (first / mass), origin + first / mass
+    if not np.isfinite(scatter).all():
+        raise ValueError("X or y is too large to square: rescale it.")
+
+    m = design.basis.n_units
+    values, vectors = np.linalg.eigh(scatter[:m, :m])
+    values, projections = np.maximum(values, 0), vectors.T @ scatter[:m, m:]
+    if alpha is None:
+        alpha = _cross_validated_ridge(values, projections, scatter[m:, m:].trace(), n_rows)
+    coef = (projections.T / (values + alpha)) @ vectors.T
+    return Solution(coef, means[m:] - coef @ means[:m], alpha)
+
+
+def _scatter(block: Block, design: Design, origin: np.ndarray) -> object:
+    sums = None
+    for chunk in design.chunks(block, 1024):
+        sums = add_statistics(sums, scatter_about(chunk, origin))
+    return sums
+
+
+def _cross_validated_ridge(
+    values: np.ndarray, projections: np.ndarray, total_squares: float, n_rows: int
+) -> float:
+    """The ridge with the least GCV = residual squares / (rows - effective parameters)²."""
+    ridges = _RELATIVE_RIDGES[:, None] * (values[-1] or 1.0)
+    inverses = 1 / (values + ridges)
+    explained = (inverses + ridges * inverses**2) @ (projections**2).sum(axis=1)
+    residual = np.maximum(total_squares - explained, 1e-13 * total_squares)
+    spare = n_rows - 1 - inverses @ values
+    # With under one degree of freedom to spare, the score is the ratio of two rounding errors.
+    scores = np.where(spare >= 1, residual / np.maximum(spare, 1) ** 2, np.inf)
+    return float(ridges[scores.argmin() if spare[-1] >= 1 else -1, 0])
+
+
+class _Triangle:
+    """R of a QR decomposition. Adding two gives the R of their rows together."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self.R = np.linalg.qr(rows, mode="r")
+
+    def __add__(self, other: Self) -> "_Triangle":
+        return _Triangle(np.concatenate([self.R, other.R]))
+
+
+def solve_plain(data: Data, design: Design, n_rows: int) -> Solution:
+    """The least-squares solution of smallest norm, by SVD. R has the singular values of [1 Φ]."""
+    R = data.total(partial(_triangle, design=design), 8 * design.row_work).R
+    m = 1 + design.basis.n_units
+    solution = np.linalg.lstsq(R[:m, :m], R[:m, m:], rcond=np.finfo(float).eps * max(n_rows, m))[0]
+    return Solution(solution[1:].T.copy(), solution[0], 0.0)
+
+
+def _triangle(block: Block, design: Design) -> object:
+    triangle = None
+    for table, weights, *_ in design.chunks(block, 8 * design.width):
+        rows = np.column_stack([np.ones(len(table)), table])
+        triangle = add_statistics(
+            triangle, _Triangle(rows * np.sqrt(weights)[:, None] if len(weights) else rows)
+        )
+    return triangle

@@ -1,0 +1,137 @@
+"""The hidden layer: where the units go, and how wide they are."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkernels.engine.blocks import kernel_input
+from fastkernels.engine.checks import check_finite
+from fastkernels.engine.rows import Block, Rows, group_totals
+from fastkernels.gaussians.densities import Densities
+from fastkernels.gaussians.fitting import refine
+from fastkernels.gaussians.kmeans import lloyd, seed_rows
+from fastkernels.gaussians.parameters import Floor, relative_floor
+from fastkernels.gaussians.sample import column_spread
+from fastkernels.gaussians.settings import Settings
+from fastkernels.gaussians.starts import Given, start_from
+
+# The output layer makes up for rough centres, so placement stops well short of convergence.
+_KMEANS_STEPS = 5
+_EM_STEPS = 5
+_GAP_SHARE = 0.1
+_EM_RIDGE = 0.05  # of the common variance, so that no unit collapses while it is placed
+
+
+class Layout(NamedTuple):
+    """What an estimator asks for."""
+
+    counts: np.ndarray  # units for each group of rows
+    covariance_type: str
+    by_em: bool
+    standardize: bool
+    n_jobs: int | None
+
+
+class Units(NamedTuple):
+    """Units in the space of (x - offset) / scale."""
+
+    offset: np.ndarray
+    scale: np.ndarray
+    centres: np.ndarray
+    covariances: np.ndarray  # stacked as in `Gaussians`
+
+
+def share_out(n_units: int, sizes: np.ndarray) -> np.ndarray:
+    """Units for each group: as equal as can be, and never more than a group has rows."""
+    counts, left = np.zeros_like(sizes), n_units
+    for done, group in enumerate(sizes.argsort(kind="stable").tolist()):
+        counts[group] = min(sizes[group], left // (len(sizes) - done))
+        left -= counts[group]
+    return counts
+
+
+def unit_groups(counts: np.ndarray) -> np.ndarray:
+    """The group of each unit. Groups with equal counts are placed together, the smallest first."""
+    order = counts.argsort(kind="stable")
+    return order.repeat(counts[order])
+
+
+def place_units(sample: Block, layout: Layout, rng: np.random.Generator) -> Units:
+    """Place each group's units on its own rows of a weighted sample."""
+    check_finite(sample.X)
+    offset = sample.X[0].astype(np.float64)
+    scale = column_spread(sample.X, common=not layout.standardize)
+    sample = sample._replace(X=kernel_input((sample.X - offset) / scale))
+
+    batches = [
+        (_groups_of(sample, layout.counts == count), count)
+        for count in sorted(set(layout.counts.tolist()) - {0})
+    ]
+    clusters = [_kmeans(part, count, rng, layout.n_jobs) for part, count in batches]
+    centres = np.concatenate([centres for centres, _ in clusters])
+    common = _common_variance(
+        centres, sum(inertia for _, inertia in clusters) / sample.weights.sum()
+    )
+    if layout.by_em or layout.covariance_type != "spherical":
+        shaped = [
+            _shape(part, cluster[0], common, layout)
+            for (part, _), cluster in zip(batches, clusters, strict=True)
+        ]
+        centres, covariances = map(np.concatenate, zip(*shaped, strict=True))
+    if layout.covariance_type == "spherical":
+        covariances = np.full((len(centres), 1, 1), common)
+    return Units(offset, scale, centres, covariances)
+
+
+def _groups_of(sample: Block, wanted: np.ndarray) -> Block:
+    if wanted.all():
+        return sample
+    rows, sizes = wanted[sample.groups()], np.diff(sample.bounds)[wanted]
+    bounds = np.concatenate([[0], sizes.cumsum()])
+    return Block(kernel_input(sample.X[rows]), kernel_input(sample.weights[rows]), bounds)
+
+
+def _kmeans(
+    sample: Block, count: int, rng: np.random.Generator, n_jobs: int | None
+) -> tuple[np.ndarray, float]:
+    return lloyd(sample, sample.X[seed_rows(sample, count, rng)], _KMEANS_STEPS, n_jobs)
+
+
+def _common_variance(centres: np.ndarray, mean_squared_error: float) -> float:
+    """The variance of a cluster along one axis.
+
+    With as many centres as rows no row has an error, so the gaps between centres count too.
+    """
+    n_units, d = centres.shape
+    probes = kernel_input(centres[:: -(-n_units // 256)])
+    units = Densities.of_distances(centres, 1, np.float64)
+    squares = np.empty((len(probes), n_units))
+    units.fill(probes, squares)
+    gaps = np.where(squares < 0, -2 * squares, np.inf).min(axis=1)
+    gaps.sort()
+    gap = gaps[len(gaps) // 2] if gaps[-1] < np.inf else 0.0
+    return (mean_squared_error + _GAP_SHARE * gap) / d or 1.0
+
+
+def _shape(
+    sample: Block, centres: np.ndarray, common: float, layout: Layout
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each unit's centre and covariance, from a mixture that starts at the k-means centres."""
+    n_groups, d = len(sample.bounds) - 1, centres.shape[1]
+    count = len(centres) // n_groups
+    steps = _EM_STEPS if layout.by_em else 0
+    settings = Settings(count, layout.covariance_type, max_iter=steps)
+    rows = Rows.of(sample, layout.n_jobs)
+    sizes, masses = group_totals(rows)
+    floor = Floor(np.zeros(d), relative_floor(np.float64), _EM_RIDGE * common)
+    spread = np.full(d, np.sqrt(common))
+    mixture = start_from(
+        centres, rows, np.float64, masses / sizes, spread, floor, settings, Given()
+    )
+    refine(mixture, floor, rows, masses, np.float64, settings)
+
+    # A unit with few rows for its dimensions leans towards the common sphere.
+    n_rows = (mixture.weights * sizes[:, None]).reshape(-1, 1, 1)
+    own = n_rows / (n_rows + d)
+    sphere = common * (np.eye(d) if mixture.covariances.shape[1] > 1 else 1)
+    return mixture.means, own * mixture.covariances + (1 - own) * sphere
