@@ -1,0 +1,1 @@
+"""Kernels for perceptrons: matrix products, activations, losses and descent."""

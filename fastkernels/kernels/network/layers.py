@@ -1,0 +1,49 @@
+"""One layer at a time, for prediction. Weights are read where they lie, with no setting up."""
+
+import numpy as np
+
+from fastkernels.kernels.jit import kernel
+from fastkernels.kernels.network.activations import activate, log_softmax
+from fastkernels.kernels.network.products import BUFFER_SIZE, FEW_ROWS, multiply
+from fastkernels.kernels.network.rows import Sparse, sparse_forward
+from fastkernels.kernels.simd import scratch
+from fastkernels.kernels.simd.views import flat, view
+
+
+@kernel
+def dense_layer(
+    X: np.ndarray,
+    by_column: bool,
+    first: int,
+    W: np.ndarray,
+    bias: np.ndarray,
+    activation: int,
+    out: np.ndarray,
+) -> bool:
+    """out = activation(bias + X[first:first + len(out)] W). False if a sum is not finite.
+
+    With `by_column`, X is given transposed, as a DataFrame's values are stored.
+    """
+    row_stride, column_stride = (1, X.shape[1]) if by_column else (X.shape[1], 1)
+    inputs = view(X, 0, X.shape), first * row_stride, row_stride, column_stride
+    buffer = scratch(W, BUFFER_SIZE if len(out) >= FEW_ROWS else 0)
+    multiply(
+        inputs, view(W, 0, W.shape), np.bool_(False), view(bias, 0, (1, len(bias))), out, buffer
+    )
+    return activate(activation, flat(out))
+
+
+@kernel
+def sparse_layer(
+    X: Sparse, rows: np.ndarray, W: np.ndarray, bias: np.ndarray, activation: int, out: np.ndarray
+) -> bool:
+    """out = activation(bias + X[rows] W). False if a sum is not finite."""
+    sparse_forward(X, rows, view(W, 0, W.shape), view(bias, 0, (1, len(bias))), out)
+    return activate(activation, flat(out))
+
+
+@kernel
+def normalise(Z: np.ndarray, then: int, out: np.ndarray) -> None:
+    """The log-softmax of each row, passed through the activation `then`."""
+    log_softmax(Z, out)
+    activate(then, flat(out))

@@ -1,0 +1,126 @@
+"""Prediction: blocks of rows pass through every layer while they are in cache."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fastkernels.engine.blocks import LARGEST_BLOCK_WORK, SMALLEST_SPLIT_WORK, kernel_input
+from fastkernels.engine.checks import check_memory, check_n_jobs, float_type
+from fastkernels.engine.threads import for_each
+from fastkernels.kernels.network.activations import EXP, IDENTITY, LOG_LOGISTIC, SOFTMAX
+from fastkernels.kernels.network.layers import dense_layer, normalise, sparse_layer
+from fastkernels.mlp.inputs import input_scale, kernel_rows
+
+BLOCK_UNITS = 1 << 16  # outputs of the widest layer in one block
+BLOCK_ROWS = 256  # fewer would not repay the reading of the weights
+UNIT_WORK = 32  # an activation, in multiply-adds
+_BOTH_SIGNS = np.array([-1, 1], np.float32)
+
+
+def row_work(sizes: Sequence[int]) -> int:
+    """Roughly the multiply-adds of one row's forward pass. Thin layers still fill a vector."""
+    return sum((sizes[i] + UNIT_WORK) * max(sizes[i + 1], 16) for i in range(len(sizes) - 1))
+
+
+def strongest(sums: np.ndarray, threshold: float = 0.0) -> np.ndarray:
+    """The class that each row of outputs votes for. A lone output votes against the threshold."""
+    return sums.argmax(axis=1) if sums.shape[1] > 1 else (sums[:, 0] > threshold).astype(np.intp)
+
+
+def _block_rows(n_rows: int, sizes: list[int]) -> int:
+    work = row_work(sizes)
+    if n_rows * work < SMALLEST_SPLIT_WORK or n_rows < 16:
+        return n_rows
+    most = max(BLOCK_ROWS, BLOCK_UNITS // max(*sizes[1:], sizes[0] // 16))
+    most = min(most, max(32, int(4 * LARGEST_BLOCK_WORK / work)))
+    n_blocks = 2 * -(-n_rows // (2 * most))
+    return 8 * -(-n_rows // (8 * n_blocks))
+
+
+def _check_shapes(n_features: int, coefs: list[np.ndarray], biases: list[np.ndarray]) -> list[int]:
+    """The layers' sizes. Users may set the weights, and kernels do not check bounds."""
+    sizes = [n_features, *(bias.size for bias in biases)]
+    if 0 in sizes or [W.shape for W in coefs] != list(pairwise(sizes)):
+        shapes = [W.shape for W in coefs], [bias.shape for bias in biases]
+        raise ValueError(
+            f"Weights of shapes {shapes[0]} and intercepts of shapes {shapes[1]} do not form a "
+            f"network with {n_features} inputs."
+        )
+    return sizes
+
+
+def forward(
+    X: Any,
+    coefs: Sequence[np.ndarray],
+    intercepts: Sequence[np.ndarray],
+    n_jobs: int | None,
+    activation: int = IDENTITY,
+    output: int = IDENTITY,
+    *,
+    log: bool = False,
+    both_ways: bool = False,
+    decide: Callable[[np.ndarray], np.ndarray] | None = None,
+) -> np.ndarray:
+    """A network's outputs, or the whole number that `decide` makes of each row of them.
+
+    `log` asks for the logarithms of softmax or logistic outputs. `both_ways` puts the complement
+    of a lone logistic output before it.
+    """
+    check_n_jobs(n_jobs)
+    dtype = float_type(X) if np.asarray(coefs[0]).dtype == np.float32 else np.float64
+    coefs, biases = list(coefs), list(intercepts)
+    if both_ways:  # 1 - σ(z) = σ(-z), which keeps its precision
+        coefs[-1], biases[-1] = coefs[-1] * _BOTH_SIGNS, biases[-1] * _BOTH_SIGNS
+    coefs = [kernel_input(W, dtype) for W in coefs]
+    biases = [kernel_input(bias, dtype) for bias in biases]
+    n_rows, sizes = X.shape[0], _check_shapes(X.shape[1], coefs, biases)
+    last = IDENTITY if output == SOFTMAX else LOG_LOGISTIC if log else output
+    kinds = [activation] * (len(coefs) - 1) + [last]
+    check_memory(n_rows * (8 if decide else sizes[-1] * biases[0].itemsize), "The prediction")
+    result = np.empty(n_rows, np.intp) if decide else np.empty((n_rows, sizes[-1]), dtype)
+    first_layer = _first_layer(X, dtype)
+    size = _block_rows(n_rows, sizes)
+
+    def predict_block(first: int) -> None:
+        block = result[first : first + size]
+        units = block
+        for layer, (W, bias, kind) in enumerate(zip(coefs, biases, kinds, strict=True)):
+            is_result = layer == len(coefs) - 1 and not decide and output != SOFTMAX
+            below, units = units, block if is_result else np.empty((len(block), len(bias)), dtype)
+            if layer:
+                finite = dense_layer(kernel_input(below), False, 0, W, bias, kind, units)
+            else:
+                finite = first_layer(first, W, bias, kind, units)
+            if not finite:
+                raise ValueError(
+                    f"The network overflows {dtype.__name__} on inputs as large as "
+                    f"{input_scale(X[first : first + size]):.3g}. Scale them as in training."
+                )
+        if decide:
+            block[:] = decide(units)
+        elif output == SOFTMAX:
+            normalise(units, IDENTITY if log else EXP, block)
+
+    for_each(predict_block, range(0, n_rows, size), n_jobs)
+    return result
+
+
+def _first_layer(X: Any, dtype: Any) -> Callable[..., bool]:
+    """A call that applies a layer to X from a given row on, copying a block at the most."""
+    if not isinstance(X, np.ndarray):
+        sparse = kernel_rows(X, dtype)[1]
+        return lambda first, W, bias, kind, out: sparse_layer(
+            sparse, np.arange(first, first + len(out)), W, bias, kind, out
+        )
+
+    def apply(first: int, W: np.ndarray, bias: np.ndarray, kind: int, out: np.ndarray) -> bool:
+        by_column = X.strides[0] < X.strides[1]
+        rows = X
+        if X.dtype != dtype or not (X.flags.f_contiguous if by_column else X.flags.c_contiguous):
+            rows, first = X[first : first + len(out)], 0
+        rows = kernel_input(rows.T if by_column else rows, dtype)
+        return dense_layer(rows, by_column, first, W, bias, kind, out)
+
+    return apply
