@@ -34,8 +34,8 @@ def predictions(model: Any, sheet: Sheet, probabilities: bool = False) -> pd.Dat
         sheet.note(f"no prediction for line {listing(sheet.lines[~usable])}: {problem}.")
     X = rows[usable] if names is None else pd.DataFrame(rows[usable], columns=names)
 
-    # As objects, whole-number labels stay whole beside the rows that get no prediction.
-    result = pd.DataFrame(model.predict(X), dtype=object)
+    # In nullable types, whole-number labels stay whole beside the rows that get no prediction.
+    result = pd.DataFrame(model.predict(X)).convert_dtypes()
     result = result.rename(
         columns=lambda i: f"prediction {i + 1}" if result.shape[1] > 1 else "prediction"
     )

@@ -1,0 +1,1 @@
+"""Choosing kernel counts, covariance types and families: the vowel study, and `sweep`."""

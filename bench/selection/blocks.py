@@ -1,0 +1,135 @@
+"""The sentences, tables and figures that describe a ranking."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from fastkernels.plots import plot_components, plot_decision_regions
+
+from ..report import COLORS, Chart, Table, duration, new_figure, percent
+from ..tables import Samples
+from .settings import COVARIANCES, GMM, NETWORKS, Setting
+
+KERNELS_AXIS = {GMM: "components per class", **dict.fromkeys(NETWORKS, "hidden units")}
+MEASURES = {"cv": "cross-validated accuracy", "test": "test accuracy"}
+
+
+def with_error(row: pd.Series, measure: str) -> str | None:
+    """An accuracy and its standard error, such as "75.3 ± 1.6%"."""
+    if pd.isna(row[measure]):
+        return None
+    return f"{100 * row[measure]:.1f} ± {percent(row[f'{measure}_error'])}"
+
+
+def by_kind(ranking: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The GMMs and the networks, each in the order of the ranking."""
+    is_gmm = ranking["family"] == GMM
+    kinds = {"GMM": ranking[is_gmm], "network": ranking[~is_gmm]}
+    return {kind: part for kind, part in kinds.items() if len(part)}
+
+
+def near_ties(ranking: pd.DataFrame) -> str:
+    """How much the first place means."""
+    best = ranking.iloc[0]
+    close = (ranking["cv"] >= best["cv"] - best["cv_error"]).sum() - 1
+    return (
+        f"Of the other {len(ranking) - 1} settings, {close} come within one standard error of the "
+        "best in cross-validation."
+    )
+
+
+def ranking_table(name: str, ranking: pd.DataFrame, max_rows: int = 10) -> Table:
+    """Every setting, best in cross-validation first."""
+    frame = pd.DataFrame(
+        {
+            "Setting": [str(Setting.of(row)) for _, row in ranking.iterrows()],
+            "Cross-validation": ranking["cv"],
+            "Its standard error": ranking["cv_error"],
+            "Test": ranking["test"],
+            "Training": ranking["fit_seconds"],
+            "Recognition": ranking["predict_seconds"],
+        }
+    ).dropna(axis="columns", how="all")
+    formats: dict[str, Callable[[float], str]] = dict.fromkeys(frame.columns[1:], percent)
+    formats |= {"Training": duration, "Recognition": duration}
+    caption = "The best settings in cross-validation. Both times are for all the training rows."
+    return Table(name, caption, frame, formats, max_rows)
+
+
+def draw_curves(axes: Axes, rows: pd.DataFrame, measure: str) -> None:
+    """A measure against the number of kernels, with a line for each covariance type."""
+    for index, covariance in enumerate(COVARIANCES):
+        line = rows[rows["covariance"] == covariance].sort_values("kernels")
+        if len(line):
+            axes.errorbar(
+                line["kernels"] * 1.025 ** (index - 1.5),  # Side by side, so the bars all show.
+                line[measure],
+                line.get(f"{measure}_error"),
+                color=COLORS[index],
+                marker="os^D"[index],
+                elinewidth=0.7,
+                label=covariance,
+            )
+    counts = sorted(set(rows["kernels"]))
+    axes.set_xscale("log")
+    axes.set_xticks(counts, [str(count) for count in counts], fontsize=8)
+    axes.minorticks_off()
+
+
+def accuracy_chart(name: str, ranking: pd.DataFrame) -> Chart:
+    """Accuracy against the number of kernels: a column for each family, a row for each measure."""
+    families = [family for family in KERNELS_AXIS if (ranking["family"] == family).any()]
+    measures = [measure for measure in MEASURES if ranking[measure].notna().any()]
+
+    def draw() -> Figure:
+        figure, grid = new_figure(
+            len(measures), len(families), height=1 + 2.3 * len(measures), sharey=True, squeeze=False
+        )
+        for row, measure in zip(grid, measures, strict=True):
+            row[0].set_ylabel(MEASURES[measure])
+            for axes, family in zip(row, families, strict=True):
+                draw_curves(axes, ranking[ranking["family"] == family], measure)
+                axes.set(title=family, xlabel=KERNELS_AXIS[family])
+        grid[0, 0].yaxis.set_major_formatter(PercentFormatter(1))
+        figure.align_ylabels()
+        figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+        return figure
+
+    caption = (
+        "Accuracy by number of kernels and covariance type, averaged over the seeds. Bars are one "
+        "standard error: over the folds in cross-validation, and binomial on a test set."
+    )
+    return Chart(name, caption, draw)
+
+
+def panels(
+    plot: Callable[..., Axes], models: Mapping[str, Any], samples: Samples, **options: Any
+) -> Figure:
+    """One of the library's plots for each fitted model, side by side, with one legend."""
+    height = 4.8 - 0.6 * len(models)
+    figure, grid = new_figure(1, len(models), height=height, squeeze=False, sharey=True)
+    for axes, (title, model) in zip(grid[0], models.items(), strict=True):
+        plot(model, samples.frame, samples.y, ax=axes, legend=axes is grid[0, -1], **options)
+        axes.set_title(title.replace(" with ", "\n"))
+        axes.label_outer()
+    return figure
+
+
+def model_charts(name: str, models: Mapping[str, Any], samples: Samples, note: str) -> list[Chart]:
+    """The kernels and the decision regions of models that were fitted on two features."""
+    return [
+        Chart(
+            f"{name}-kernels",
+            f"The training rows, with centres and ellipses at two standard deviations. {note}",
+            lambda: panels(plot_components, models, samples),
+        ),
+        Chart(
+            f"{name}-regions",
+            f"Decision regions, with the training rows. {note}",
+            lambda: panels(plot_decision_regions, models, samples),
+        ),
+    ]

@@ -1,0 +1,100 @@
+"""Score each setting over several seeds, and rank the results."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import GroupKFold, StratifiedKFold
+
+from ..settings import Row
+from ..tables import Samples
+from ..timing import OK, Local, describe
+from .settings import Setting, classifier_settings
+
+FOLDS = 5
+SETTING = ["family", "kernels", "covariance"]
+
+Split = tuple[Samples, Samples]
+
+
+def make_folds(train: Samples) -> list[Split]:
+    """Folds that keep each group together or, without groups, the classes in proportion."""
+    kind = StratifiedKFold if train.groups is None else GroupKFold
+    parts = kind(FOLDS, shuffle=True, random_state=0).split(train.X, train.y, train.groups)
+    return [(train[kept], train[held_out]) for kept, held_out in parts]
+
+
+def settings_for(folds: list[Split]) -> list[Setting]:
+    """The classifiers that every fold has the rows for."""
+    sizes = pd.DataFrame([pd.Series(kept.y).value_counts() for kept, _ in folds]).min()
+    return list(classifier_settings(sizes, len(folds[0][0].features)))
+
+
+def accuracy(model: Any, samples: Samples) -> float:
+    """The share of the labels that a fitted model predicts."""
+    return float(np.mean(model.predict(samples.X) == samples.y))
+
+
+def score_classifier(model: Any, train: Samples, folds: list[Split], test: Samples | None) -> Row:
+    """Cross-validate, then train on every row and try the test set."""
+    scores = [accuracy(model.fit(kept.X, kept.y), held_out) for kept, held_out in folds]
+    fit_seconds, _ = Local(lambda: model.fit(train.X, train.y)).first()
+    predict_seconds, _ = Local(lambda: model.predict(train.X)).first()
+    return {
+        "cv": np.mean(scores),
+        "cv_error": np.std(scores, ddof=1) / np.sqrt(len(scores)),
+        "test": accuracy(model, test) if test else np.nan,
+        "test_rows": len(test.X) if test else np.nan,
+        "fit_seconds": fit_seconds,
+        "predict_seconds": predict_seconds,
+    }
+
+
+def score_mixture(model: Any, train: Samples, test: Samples | None) -> Row:
+    """BIC on the training rows, and the mean log-likelihood of the test rows."""
+    fit_seconds, _ = Local(lambda: model.fit(train.X)).first()
+    held_out = model.score(test.X) if test else np.nan
+    return {"bic": model.bic(train.X), "test": held_out, "fit_seconds": fit_seconds}
+
+
+def score_all(
+    settings: Iterable[Setting], seeds: range, score: Callable[[Any], Row]
+) -> Iterator[Row]:
+    """A row for each setting and seed. A model that refuses the data gets the reason as status."""
+    for setting in settings:
+        for seed in seeds:
+            row = {**asdict(setting), "seed": seed}
+            try:
+                with warnings.catch_warnings():
+                    # A sweep tries settings that are too large on purpose; their scores show it.
+                    warnings.simplefilter("ignore")
+                    row |= {**score(setting.build(seed)), "status": OK}
+            except (ValueError, MemoryError) as error:
+                row["status"] = describe(error)
+            yield row
+
+
+def _finished(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the settings that worked with every seed."""
+    worked = rows.assign(ok=rows["status"] == OK).groupby(SETTING)["ok"].transform("all")
+    if not worked.any():
+        raise ValueError(f"No model could be fitted; the first one {rows['status'].iloc[0]}")
+    return rows[worked].astype({"kernels": int})
+
+
+def rank_classifiers(rows: pd.DataFrame) -> pd.DataFrame:
+    """Average over seeds, and put the best in cross-validation first; ties go to the simplest."""
+    groups = _finished(rows).groupby(SETTING, sort=False)
+    ranking = groups[["cv", "cv_error", "test", "test_rows"]].mean()
+    ranking["test_error"] = np.sqrt(ranking["test"] * (1 - ranking["test"]) / ranking["test_rows"])
+    ranking = ranking.join(groups[["fit_seconds", "predict_seconds"]].median()).reset_index()
+    return ranking.sort_values("cv", key=lambda cv: -cv.round(12), kind="stable")
+
+
+def rank_mixtures(rows: pd.DataFrame) -> pd.DataFrame:
+    """Keep each setting's best seed, and put the lowest BIC first."""
+    ordered = _finished(rows).sort_values("bic", key=lambda bic: bic.round(6), kind="stable")
+    return ordered.drop_duplicates(SETTING)

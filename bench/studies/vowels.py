@@ -1,0 +1,199 @@
+"""Mak's lab on 2-D vowel recognition: GMMs against RBF and EBF networks."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+from sklearn.preprocessing import StandardScaler
+
+from fastkernels import RBFClassifier
+from fastkernels.datasets import load_vowels
+from fastkernels.plots import plot_components, plot_decision_regions
+
+from ..report import Chart, Section, Table, Target, duration, new_figure, percent
+from ..selection import blocks, scoring
+from ..selection.settings import GMM, HIDDEN_UNITS, POOLED, Setting
+from ..settings import Row, Settings
+from ..tables import Samples
+from . import _vowel_edges as edges
+from . import _vowel_speed as speed
+
+ORDER = 10
+
+RAW, STANDARDISED = "raw Hz", "standardised"
+LABS_FIRST_MODEL = Setting(GMM, 3, "diag")
+DEFAULT, PLAIN = "default", "pooled, no ridge"
+NETWORK_VARIANTS: dict[str, dict[str, Any]] = {
+    DEFAULT: {},
+    PLAIN: {"per_class": False, "alpha": 0.0},
+    "thin-plate spline": {"activation": "thin_plate"},
+    "r⁴ log r": {"activation": "r4logr"},
+}
+
+
+def _samples(units: str) -> tuple[Samples, Samples]:
+    data = load_vowels()
+    train = Samples(data.X_train, ("F1 (Hz)", "F2 (Hz)"), data.y_train, groups=data.groups_train)
+    test = Samples(data.X_test, train.features, data.y_test)
+    if units == RAW:
+        return train, test
+    standardise = StandardScaler().fit(train.X).transform
+    return replace(train, X=standardise(train.X)), replace(test, X=standardise(test.X))
+
+
+def _winners(ranking: pd.DataFrame, train: Samples, seed: int) -> dict[str, Any]:
+    """The best GMM and the best network, fitted."""
+    settings = (Setting.of(part.iloc[0]) for part in blocks.by_kind(ranking).values())
+    return {str(setting): setting.build(seed).fit(train.X, train.y) for setting in settings}
+
+
+def run(settings: Settings) -> Iterator[Row]:
+    seeds = range(settings.seed, settings.seed + settings.pick(quick=1, default=5, full=10))
+    for units in (STANDARDISED, RAW):
+        train, test = _samples(units)
+        folds = scoring.make_folds(train)
+        grid = scoring.settings_for(folds)
+        if settings.scale == "quick":
+            grid = [setting for setting in grid if setting.kernels in (1, 10)]
+        score = partial(scoring.score_classifier, train=train, folds=folds, test=test)
+        rows = []
+        for row in scoring.score_all(grid, seeds, score):
+            rows.append(row)
+            yield {"part": "sweep", "units": units, **row}
+        for row in _network_sizes(train, test, seeds, settings):
+            yield {"part": "sizes", "units": units, **row}
+
+    gmm, network = _winners(scoring.rank_classifiers(pd.DataFrame(rows)), train, seeds[0]).values()
+    yield from ({"part": "edges", **row} for row in edges.measure(gmm, network, train))
+    for setting in grid:
+        if setting.family == GMM or (setting.family, setting.covariance) == (POOLED, "spherical"):
+            for row in speed.measure(setting, *_samples(STANDARDISED), seeds[0]):
+                yield {"part": "speed", **row}
+
+
+def _network_sizes(
+    train: Samples, test: Samples, seeds: range, settings: Settings
+) -> Iterator[Row]:
+    for variant, options in NETWORK_VARIANTS.items():
+        for units in settings.pick(quick=(120,), default=HIDDEN_UNITS, full=HIDDEN_UNITS):
+            for seed in seeds:
+                model = RBFClassifier(units, random_state=seed, **options).fit(train.X, train.y)
+                score = scoring.accuracy(model, test)
+                yield {"variant": variant, "kernels": units, "seed": seed, "test": score}
+
+
+def section(rows: pd.DataFrame) -> Section:
+    parts = dict(list(rows.groupby("part")))
+    sweep, train = parts["sweep"], _samples(RAW)[0]
+    rankings = {
+        u: scoring.rank_classifiers(sweep[sweep["units"] == u]) for u in (RAW, STANDARDISED)
+    }
+    seed = int(sweep["seed"].min())
+    winners = _winners(rankings[RAW], train, seed)
+    gmm, network = winners.values()
+    sizes = parts["sizes"].groupby(["units", "variant", "kernels"], sort=False)["test"].mean()
+    first = {str(LABS_FIRST_MODEL): LABS_FIRST_MODEL.build(seed).fit(train.X, train.y)}
+    findings = [
+        *_accuracy_findings(rankings[RAW]),
+        f"At 120 units the default network, whose ridge is chosen from the training data, scores "
+        f"{percent(sizes[RAW, DEFAULT, 120])} in raw Hz. The lab's plain least squares on pooled "
+        f"centres scores {percent(sizes[RAW, PLAIN, 120])}.",
+        edges.finding(parts["edges"]),
+        speed.finding(parts["speed"]),
+    ]
+    pictures = [
+        Chart(
+            "vowel-centres",
+            "Question 1. The training vowels with the fitted centres, and ellipses at two "
+            "standard deviations.",
+            partial(blocks.panels, plot_components, first, train),
+        ),
+        "Questions 2 and 3: accuracy over kernel counts and covariance types, in raw Hz. A network "
+        "with spherical units is an RBF network; with diag or full units it is an EBF network.",
+        blocks.accuracy_chart("vowel-accuracy", rankings[RAW]),
+        _best_table(rankings),
+        blocks.ranking_table("vowel-ranking-raw", rankings[RAW], max_rows=5),
+        Chart("vowel-units", "Question 3. Variants of the RBF network.", partial(_draw, sizes)),
+        Chart(
+            "vowel-regions",
+            "Question 4. Decision regions of the GMM and the network that cross-validation chose.",
+            partial(blocks.panels, plot_decision_regions, winners, train),
+        ),
+        *edges.blocks(parts["edges"], gmm, network, train),
+        *speed.blocks(parts["speed"]),
+    ]
+    targets = [*_accuracy_targets(rankings, sizes), *speed.targets(parts["speed"])]
+    return Section("Vowel recognition", findings, [_method(sweep), *pictures], targets)
+
+
+def _method(sweep: pd.DataFrame) -> str:
+    return (
+        "This study answers the six questions of M. W. Mak's lab, 2-D Vowel Recognition using "
+        "Kernel-Based Neural Networks (Hong Kong PolyU, 2003). We found no public copy of "
+        "the lab's split, so the data are F1 and F2 from the whole Peterson & Barney table: odd "
+        "speakers train and even speakers test, 760 rows each. Networks standardise their inputs, "
+        f"so the units matter only to the GMMs. Cross-validation has {scoring.FOLDS} folds of "
+        f"training speakers. Accuracies are means over {sweep['seed'].nunique()} seeds, ± one "
+        "standard error; on the test set that is binomial, and ignores that a speaker's rows are "
+        "alike."
+    )
+
+
+def _accuracy_findings(ranking: pd.DataFrame) -> list[str]:
+    kinds = blocks.by_kind(ranking)
+    gmm, network = (part.iloc[0] for part in kinds.values())
+    findings = [
+        f"From two formants, the GMM chosen by cross-validation recognises {percent(gmm['test'])} "
+        f"of new speakers' vowels, and the network {percent(network['test'])}."
+    ]
+    for kind, part in kinds.items():
+        chosen, luckiest = part.iloc[0], part.loc[part["test"].idxmax()]
+        findings.append(
+            f"Among the {kind}s, cross-validation chooses the {Setting.of(chosen)}: "
+            f"{blocks.with_error(chosen, 'test')} on the test set, trained in "
+            f"{duration(chosen['fit_seconds'])} and recognising 760 vowels in "
+            f"{duration(chosen['predict_seconds'])}. With hindsight, the best on the test set is "
+            + (
+                "the same."
+                if chosen.name == luckiest.name
+                else f"the {Setting.of(luckiest)}: {blocks.with_error(luckiest, 'test')}."
+            )
+        )
+    return [*findings, blocks.near_ties(ranking)]
+
+
+def _best_table(rankings: dict[str, pd.DataFrame]) -> Table:
+    rows = [
+        {
+            "Units": units,
+            "Best in": blocks.MEASURES[measure],
+            "Setting": str(Setting.of(best := part.loc[part[measure].idxmax()])),
+            "Cross-validation": blocks.with_error(best, "cv"),
+            "Test": blocks.with_error(best, "test"),
+        }
+        for units, ranking in rankings.items()
+        for part in blocks.by_kind(ranking).values()
+        for measure in blocks.MEASURES
+    ]
+    return Table("vowel-best", "The best GMM and the best network.", pd.DataFrame(rows))
+
+
+def _accuracy_targets(rankings: dict[str, pd.DataFrame], sizes: pd.Series) -> Iterator[Target]:
+    for units, ranking in rankings.items():
+        for kind, part in blocks.by_kind(ranking).items():
+            claim = f"Best test accuracy of a {kind} on the vowels, {units}"
+            yield Target(claim, part["test"].max(), 0.75, percent)
+        claim = f"Default network at 120 units on the vowels, {units}"
+        yield Target(claim, sizes[units, DEFAULT, 120], 0.73, percent)
+
+
+def _draw(sizes: pd.Series) -> Figure:
+    figure, axes = new_figure()
+    for variant, marker in zip(NETWORK_VARIANTS, "os^D", strict=True):
+        axes.plot(100 * sizes[RAW][variant], marker=marker, label=variant)
+    axes.set(xlabel="hidden units", ylabel="test accuracy (%)")
+    axes.legend()
+    return figure
