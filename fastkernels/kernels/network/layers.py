@@ -25,7 +25,7 @@ def dense_layer(
     With `by_column`, X is given transposed, as a DataFrame's values are stored.
     """
     row_stride, column_stride = (1, X.shape[1]) if by_column else (X.shape[1], 1)
-    inputs = view(X, 0, X.shape), first * row_stride, row_stride, column_stride
+    inputs = flat(X), first * row_stride, row_stride, column_stride
     buffer = scratch(W, BUFFER_SIZE if len(out) >= FEW_ROWS else 0)
     multiply(
         inputs, view(W, 0, W.shape), np.bool_(False), view(bias, 0, (1, len(bias))), out, buffer

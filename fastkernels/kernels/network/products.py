@@ -20,7 +20,14 @@ from fastkernels.kernels.simd import (
     transpose,
     zeros,
 )
-from fastkernels.kernels.simd.views import column_strided, load_up_to, row_count, store_up_to, view
+from fastkernels.kernels.simd.views import (
+    column_strided,
+    flat,
+    load_up_to,
+    row_count,
+    store_up_to,
+    view,
+)
 
 BUFFER_SIZE = 8192  # elements; float64 uses half of them
 BUFFER_BYTES = 4 * BUFFER_SIZE
@@ -34,18 +41,19 @@ PAIR_PANEL = Shape(rows=2 * WIDE.registers, registers=2)
 NARROW_PANEL = Shape(rows=8)
 SQUARE = Shape(rows=8, lanes=8)
 
-# A left operand is (array, position of its first element, row stride, column stride).
+# A left operand is (a flat view, position of its first element, row stride, column stride).
+# Only a view may be returned from a step, which does not count references.
 Operand = tuple[np.ndarray, int, int, int]
 
 
 @inline
 def plain(A: np.ndarray) -> Operand:
-    return A, np.intp(0), A.shape[1], np.intp(1)
+    return flat(A), np.intp(0), A.shape[1], np.intp(1)
 
 
 @inline
 def transposed(A: np.ndarray) -> Operand:
-    return A, np.intp(0), np.intp(1), A.shape[1]
+    return flat(A), np.intp(0), np.intp(1), A.shape[1]
 
 
 @step
