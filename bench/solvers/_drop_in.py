@@ -37,6 +37,8 @@ def fitted_mixture(cls: type, case: Case, **options: Any) -> Any:
 def mixture_call(cls: type, case: Case, **options: Any) -> Call:
     """The case's method on a class with the interface of scikit-learn's `GaussianMixture`."""
     X = workloads.points(case)
+    if case.method == "impute":
+        X = np.where(np.random.default_rng(case.seed).random(X.shape) < 0.2, np.nan, X)
     if case.method not in ("refine", "fit", "fit_predict"):
         method = getattr(fitted_mixture(cls, case, **options), case.method)
         argument = case.rows if case.method == "sample" else X
@@ -98,11 +100,20 @@ def hmm_call(library: Any, case: Case, **options: Any) -> Call:
             return Later(lambda: model.score(X, lengths) / case.rows)
 
         return fit
-    method = getattr(fitted_hmm(library, case, truth, **options), case.method)
+    model, steps = fitted_hmm(library, case, truth, **options), case.rows // case.sequences
+    if not hasattr(model, case.method):  # What a user of hmmlearn writes in its place.
+        parts = np.split(np.asarray(X), lengths.cumsum()[:-1])
+        return {
+            "score_sequences": lambda: [model.score(part) for part in parts],
+            "sample_sequences": lambda: ([model.sample(steps)[0] for _ in parts],),
+        }[case.method]
+    method = getattr(model, case.method)
+    if case.method == "sample_sequences":
+        return lambda: method(case.sequences, steps)
     if case.method == "sample":
         return lambda: method(case.rows)
     if case.method == "decode":
         return lambda: method(X, lengths)[1]
-    if case.method == "forecast":
+    if case.method.startswith("forecast"):
         return lambda: method(X, 10)
     return lambda: method(X, lengths)

@@ -9,8 +9,8 @@ PACKAGE = "hmmlearn"
 
 
 def handles(case: Case) -> bool:
-    # Viterbi is the same code in both modes.
-    return case.method in ("score", "predict_proba", "iteration")
+    # Viterbi and sampling are the same code in both modes.
+    return case.method.startswith(("score", "predict_proba", "iteration", "fit", "aic", "bic"))
 
 
 def hmm(case: Case) -> Call:

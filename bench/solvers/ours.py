@@ -6,6 +6,7 @@ from ..settings import OURS
 from ..timing import Call
 from ..workloads import Case
 from ._drop_in import hmm_call, mixture_call
+from ._supervised import our_fitted_model, our_model, supervised_call
 
 NAME = OURS
 PACKAGE = "fastkernels"
@@ -17,3 +18,10 @@ def gmm(case: Case) -> Call:
 
 def hmm(case: Case) -> Call:
     return hmm_call(fastkernels, case, n_jobs=case.threads)
+
+
+def _supervised(case: Case) -> Call:
+    return supervised_call(case, lambda: our_model(case), lambda: our_fitted_model(case))
+
+
+gmm_classifier = hmm_classifier = rbf = mlp = _supervised

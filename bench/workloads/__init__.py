@@ -2,7 +2,7 @@
 
 from .answers import agreement
 from .case import Case
-from .data import Chain, batch, chain, is_batch, labelled, mixture, points, sequences
+from .data import Chain, batch, chain, is_batch, labelled, mixture, points, sequences, unseen
 from .grids import HMM_METHODS, gmm_grid, hmm_grid
 
 __all__ = [
@@ -19,4 +19,5 @@ __all__ = [
     "mixture",
     "points",
     "sequences",
+    "unseen",
 ]

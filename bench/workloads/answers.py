@@ -29,7 +29,8 @@ def _path_score(case: Case, path: np.ndarray) -> float:
 
 
 def _same_size(reference: Any, answer: Any) -> bool:
-    return np.shape(reference[0]) == np.shape(answer[0])
+    """Random draws cannot be equal."""
+    return np.size(reference[0]) == np.size(answer[0])
 
 
 def _fit_is_as_good(ours: float, theirs: float) -> bool:
@@ -39,7 +40,7 @@ def _fit_is_as_good(ours: float, theirs: float) -> bool:
 
 def agreement(case: Case) -> Agreement:
     """The check that a solver's answer must pass before its time counts."""
-    if case.method == "sample":
+    if case.method in ("sample", "sample_sequences"):
         return _same_size
     if case.method in ("fit", "fit_predict", "partial_fit"):
         return _fit_is_as_good

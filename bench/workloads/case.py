@@ -34,6 +34,8 @@ class Case:
     layout : {"C", "Fortran", "DataFrame"}
     threads : int or None
         None is every core.
+    seed, draw : int
+        The seed sets the model, and the two together set the data.
     """
 
     estimator: str
@@ -51,6 +53,7 @@ class Case:
     layout: str = "C"
     threads: int | None = None
     seed: int = 0
+    draw: int = 0
 
     @property
     def family(self) -> str:

@@ -78,7 +78,7 @@ def _laid_out(X: np.ndarray, case: Case) -> Any:
 
 @lru_cache(maxsize=2)
 def _sample(case: Case) -> tuple[Any, np.ndarray]:
-    model, rng = mixture(case), np.random.default_rng([case.seed, 1])
+    model, rng = mixture(case), np.random.default_rng([case.seed, 1, case.draw])
     sources = rng.choice(case.size, case.rows, p=model.weights)
     return _laid_out(_draw(model, sources, rng), case), sources
 
@@ -88,8 +88,22 @@ def points(case: Case) -> Any:
     return _sample(case.data_key())[0]
 
 
+def unseen(case: Case) -> Case:
+    """A case with the same model, and other data on which to score a fit."""
+    return replace(case, rows=1_200, sequences=60 * bool(case.sequences), ragged=False, draw=1)
+
+
+def _labelled_sequences(case: Case) -> tuple[list[np.ndarray], np.ndarray]:
+    X, lengths = sequences(case)
+    classes = np.arange(case.sequences) % CLASSES
+    parts = np.split(np.asarray(X), lengths.cumsum()[:-1])
+    return [part + int(label) for part, label in zip(parts, classes, strict=True)], classes
+
+
 def labelled(case: Case) -> tuple[Any, np.ndarray]:
-    """Rows and targets: the clusters are dealt out to the classes in turn."""
+    """Rows whose clusters are dealt out to the classes, or sequences shifted by their class."""
+    if case.sequences:
+        return _labelled_sequences(case)
     X, sources = _sample(replace(case.data_key(), size=max(case.size, CLASSES)))
     classes = sources % CLASSES
     return X, classes.astype(case.dtype) if case.estimator.endswith("Regressor") else classes
@@ -136,7 +150,7 @@ def chain(case: Case) -> Chain:
 
 @lru_cache(maxsize=2)
 def _sequences(case: Case) -> tuple[Any, np.ndarray]:
-    rng, emissions = np.random.default_rng([case.seed, 3]), chain(case).emissions
+    rng, emissions = np.random.default_rng([case.seed, 3, case.draw]), chain(case).emissions
     states = rng.choice(case.size, case.rows, p=_jump_probabilities(case)).cumsum() % case.size
     if case.estimator == "CategoricalHMM":
         # State s owns the interval [s, s + 1), which its symbols divide.

@@ -3,7 +3,6 @@
 from types import SimpleNamespace
 
 import pytest
-
 from fastkernels_bench import cli, runner
 from fastkernels_bench.headline import END, START, with_headline
 from fastkernels_bench.report import Section, Target

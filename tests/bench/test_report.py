@@ -7,10 +7,6 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from markdown_it import MarkdownIt
-
 from fastkernels_bench.report import (
     Chart,
     Code,
@@ -26,6 +22,9 @@ from fastkernels_bench.report import (
     write_report,
 )
 from fastkernels_bench.report.markdown import escape
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
 LABELS = ["<b>", "$x_", "$a$ $\\frac$", "=1+1", "-2+3", "@SUM(A1)", "a|b", "*é*", "'q", "[x](y)"]
 

@@ -8,7 +8,6 @@ from operator import truediv
 
 import numpy as np
 import pytest
-
 from fastkernels_bench import isolation
 from fastkernels_bench.footprint import peak_memory
 from fastkernels_bench.isolation import Isolated, close_workers, in_fresh_process

@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.mixture import GaussianMixture
-
 from fastkernels_bench import workloads
 from fastkernels_bench.solvers._drop_in import fitted_mixture
 from fastkernels_bench.workloads import Case
 from fastkernels_bench.workloads.grids import GMM_SHAPES
+from sklearn.mixture import GaussianMixture
 
 
 def confidence(case):

@@ -1,0 +1,79 @@
+"""Does the speed hold on shapes that nobody tuned for?"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from ..race import race
+from ..report import Chart, Section, Target, geometric_mean, new_figure
+from ..settings import Row, Settings
+from ..speedups import by_peer, draw_speedups, failures, ranking, speedups, summary, worst_cell
+from ..workloads import Case
+from ..workloads.survey import CORNERS, MAX_DIMS, MAX_ROWS, MAX_SIZE, METHODS, survey
+
+ORDER = 24
+
+PEER_SECONDS = 0.15
+DRAWS = {"GaussianMixture": 3, "GMMClassifier": 2, "RBFClassifier": 2, "RBFRegressor": 2}
+
+
+def _cases(settings: Settings) -> list[Case]:
+    if settings.full or settings.cells:
+        return survey(settings.seed, PEER_SECONDS, DRAWS) + CORNERS
+    # A shorter run takes a sample, and leaves out float32, which doubles the compiling.
+    cases = survey(settings.seed, settings.pick(quick=0.005, default=PEER_SECONDS, full=0), DRAWS)
+    cases = [case for case in cases if case.dtype == "float64"]
+    count = settings.pick(quick=6, default=24, full=0)
+    return [
+        cases[i]
+        for i in sorted(np.random.default_rng(settings.seed).permutation(len(cases))[:count])
+    ]
+
+
+def run(settings: Settings) -> Iterator[Row]:
+    budget = settings.pick(quick=0.002, default=0.02, full=0.03)
+    for case in _cases(settings):
+        # hmmlearn's log mode is needed only where its faster mode may underflow.
+        skip = [] if case.separated else ["hmmlearn (default)"]
+        yield from race([case], settings, budget=budget, rounds=1, skip=skip)
+
+
+def _draw(cells: pd.DataFrame) -> Figure:
+    figure, axes = new_figure(height=1.2 + 0.28 * cells.estimator.nunique())
+    draw_speedups(axes, cells, cells.estimator)
+    return figure
+
+
+def section(rows: pd.DataFrame) -> Section:
+    cells = speedups(rows)
+    timed = cells.dropna(subset="speedup")
+    mixtures, chains, networks = (
+        cells[cells.estimator.str.contains(pattern)]
+        for pattern in ("GaussianMixture|GMMClassifier", "HMM", "RBF")
+    )
+    pairs = len(cells.groupby(["estimator", "method"]))
+    caption = "A dot is one random shape, in the colour of the peer that was fastest on it."
+    return Section(
+        "Random shapes",
+        findings=summary(cells, "random cells"),
+        targets=[
+            worst_cell("Random GMM shapes, lowest cell over the fastest peer", mixtures, 3, True),
+            worst_cell("Random HMM shapes, lowest cell over the fastest peer", chains, 3, True),
+            Target("Random RBF/EBF shapes, mean speed-up", geometric_mean(networks.speedup), 8),
+            worst_cell("Random RBF/EBF shapes, lowest cell", networks, 2),
+        ],
+        blocks=[
+            f"Shapes are drawn from 1 to {MAX_ROWS:,} rows, 1 to {MAX_DIMS} columns and 1 to "
+            f"{MAX_SIZE} components, with rows capped so that a peer takes about a second at most. "
+            "Covariance type, dtype, overlap, memory layout, threads, ragged lengths and sparse "
+            f"transitions are drawn too. This run covers {pairs} of the "
+            f"{sum(map(len, METHODS.values()))} methods; {len(cells) - len(timed)} of its cells "
+            "have no peer's time to compare with. --seed draws other shapes.",
+            *([] if timed.empty else [Chart("survey", caption, lambda: _draw(timed))]),
+            ranking("survey-cells", cells, max_rows=15),
+            by_peer("survey-peers", rows),
+            *failures("survey-failures", rows),
+        ],
+    )

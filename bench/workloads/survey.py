@@ -1,0 +1,165 @@
+"""Seeded random shapes for every public method, so that no shape can be tuned for."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from .case import Case
+from .data import CLASSES, MIXTURE_SIZE
+
+_HMM = (
+    "fit score score_samples score_sequences decode predict predict_proba filter forecast "
+    "forecast_observations sample sample_sequences aic bic"
+)
+_POSTERIORS = "predict predict_proba predict_log_proba score"
+METHODS = {
+    estimator: methods.split()
+    for estimator, methods in {
+        "GaussianMixture": "iteration fit fit_predict predict predict_proba score score_samples "
+        "sample aic bic impute",
+        "GMMClassifier": f"fit {_POSTERIORS} class_log_likelihoods",
+        "RBFClassifier": "fit predict decision_function score basis",
+        "RBFRegressor": "fit predict score basis",
+        "MLPClassifier": f"fit partial_fit {_POSTERIORS}",
+        "MLPRegressor": "fit partial_fit predict score",
+        "Perceptron": "fit partial_fit predict decision_function score",
+        "CategoricalHMM": f"iteration {_HMM}",
+        "GaussianHMM": f"iteration {_HMM}",
+        "GMMHMM": _HMM,
+        "PoissonHMM": f"iteration {_HMM}",
+        "HMMClassifier": f"fit {_POSTERIORS} log_likelihoods",
+    }.items()
+}
+MAX_ROWS, MAX_DIMS, MAX_SIZE = 10**7, 200, 512
+
+# Random shapes seldom reach the ends of the ranges, so a full run adds them.
+CORNERS = [
+    Case("GaussianMixture", "score_samples", MAX_ROWS, 1, 3, "diag"),
+    Case("GaussianMixture", "score_samples", 1, MAX_DIMS, 5, "full"),
+    Case("GaussianMixture", "iteration", 4_000, MAX_DIMS, 3, "full"),
+    Case("GaussianMixture", "predict", 20_000, 3, MAX_SIZE, "spherical"),
+    Case("CategoricalHMM", "score", MAX_ROWS, 1, 3, sequences=1),
+    Case("CategoricalHMM", "decode", 500, 1, MAX_SIZE, sequences=1),
+]
+
+
+def covariance_types(estimator: str) -> tuple[str, ...]:
+    """The covariance types of an estimator; only "" if it has none."""
+    if estimator.startswith("RBF"):
+        return ("spherical", "diag", "full")
+    if estimator == "HMMClassifier":
+        return ("diag", "full")
+    gaussian = estimator.startswith(("Gaussian", "GMM"))
+    return ("spherical", "diag", "tied", "full") if gaussian else ("",)
+
+
+def _trains(case: Case) -> bool:
+    return "fit" in case.method or case.method == "iteration"
+
+
+def _gaussians(case: Case) -> int:
+    if case.family.endswith("classifier"):
+        return case.size * CLASSES
+    return case.size * (MIXTURE_SIZE if case.estimator == "GMMHMM" else 1)
+
+
+def _peer_nanoseconds(case: Case) -> float:
+    """A rough cost of one row to a peer. It sets only how many rows a cell may have."""
+    d, dense = case.dims, case.covariance in ("tied", "full")
+    if case.family == "mlp":
+        return (10 + 2 * d + case.size * (3 + 0.05 * d)) * (15 if _trains(case) else 1)
+    per_column = 5 + 0.06 * d if dense else 5 if case.sequences else 0.2
+    cost = 30 + 3 * d + _gaussians(case) * (20 + per_column * d)
+    if case.sequences:
+        cost += case.size**2 * 1.5
+        if case.method in ("sample", "sample_sequences"):
+            cost += 15e3 + (60e3 + 300 * d * d + case.size * d * d * 3) * bool(case.covariance)
+        if case.estimator == "GMMHMM" and _trains(case):
+            cost += _gaussians(case) * d * d * dense
+    return cost * (12 if _trains(case) else 1)
+
+
+def _fewest_rows(case: Case) -> int:
+    """Training needs several rows for each parameter, or the libraries fit only their floors."""
+    if not _trains(case):
+        return 2 if case.method == "score" and case.estimator.endswith("Regressor") else 1
+    per_unit = 20 + 6 * case.dims * (case.covariance == "full")
+    return 300 + 3 * case.dims + (0 if case.family == "mlp" else _gaussians(case) * per_unit)
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> int:
+    return int(math.exp(rng.uniform(math.log(low), math.log(high + 1))))
+
+
+def random_case(estimator: str, method: str, rng: np.random.Generator, seconds: float) -> Case:
+    """A shape that should take a peer no more than about `seconds`."""
+    sequential = "HMM" in estimator
+    while True:
+        case = Case(
+            estimator,
+            method,
+            rows=0,
+            dims=1 if estimator == "CategoricalHMM" else _log_uniform(rng, 1, MAX_DIMS),
+            size=1 if estimator == "Perceptron" else _log_uniform(rng, 1, MAX_SIZE),
+            covariance=str(rng.choice(covariance_types(estimator))),
+            dtype=str(rng.choice(["float64", "float32"])),
+            sequences=int(sequential),
+            ragged=sequential and rng.random() < 0.5,
+            sparse=sequential and rng.random() < 0.3,
+            separated=rng.random() < 0.3,
+            layout=str(rng.choice(["C", "C", "Fortran", "DataFrame"])),
+            threads=1 if rng.random() < 0.3 else None,
+            seed=int(rng.integers(2**31)),
+        )
+        if estimator in ("CategoricalHMM", "PoissonHMM"):
+            case = replace(case, dtype="float64")  # Their data are counts.
+        most = min(MAX_ROWS, seconds * 1e9 / _peer_nanoseconds(case))
+        parameters = _gaussians(case) * case.dims**2 if case.covariance else 0
+        if _fewest_rows(case) <= most and parameters <= seconds * 1e7:
+            break
+    rows = _log_uniform(rng, _fewest_rows(case), most)
+    if not sequential:
+        return replace(case, rows=rows)
+    fewest = 4 * CLASSES if estimator == "HMMClassifier" and _trains(case) else 1
+    calls = (_gaussians(case) if case.covariance else 4) * (12 if _trains(case) else 1)
+    count = _log_uniform(rng, fewest, max(fewest, min(rows / 10, seconds * 2e4 / calls)))
+    count = 1 if method in ("sample", "forecast", "forecast_observations") else count
+    return replace(case, rows=-(-rows // count) * count, sequences=count)
+
+
+def survey(seed: int, seconds: float, draws: dict[str, int] | None = None) -> list[Case]:
+    """One random case for each method, or as many as `draws` gives for its estimator."""
+    rng = np.random.default_rng(seed)
+    return [
+        random_case(estimator, method, rng, seconds)
+        for estimator, methods in METHODS.items()
+        for method in methods
+        for _ in range((draws or {}).get(estimator, 1))
+    ]
+
+
+def tiny_cases(estimator: str, dtypes: list[str]) -> list[Case]:
+    """Every method and covariance type, at sizes that between them reach each kernel."""
+    sequential = "HMM" in estimator
+    # Size, sequences and sparsity: HMMs run along the states or across the sequences.
+    shapes = [(2, 1, False), (2, 40, False), (20, 1, False), (20, 1, True), (2, 40, True)]
+    dims = 1 if estimator == "CategoricalHMM" else 2
+    return [
+        Case(
+            estimator,
+            method,
+            1_200,
+            dims,
+            size,
+            covariance,
+            dtype,
+            count * sequential,
+            sparse=sparse,
+        )
+        for size, count, sparse in (shapes if estimator.endswith("HMM") else [(2, 40, False)])
+        for dtype in dtypes
+        for covariance in covariance_types(estimator)
+        for method in METHODS[estimator]
+        if method != "iteration"
+    ]

@@ -1,0 +1,70 @@
+"""The speed studies at the quick scale, and their report in a real browser."""
+
+import os
+import shutil
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+import pytest
+from fastkernels_bench import cli
+from fastkernels_bench.headline import with_headline
+from fastkernels_bench.results import load_results
+
+ROOT = Path(__file__).parents[2]
+STUDIES = [
+    *("gmm_grid", "hmm_grid", "survey", "kernels", "scaling", "threads", "convergence"),
+    *("memory", "large_data", "latency", "startup"),
+]
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    out = tmp_path_factory.mktemp("report")
+    with pytest.raises(SystemExit) as ending:
+        cli.main(["bench", "--quick", "--out", str(out), *(f"--only={name}" for name in STUDIES)])
+    assert ending.value.code == 0
+    return out
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_every_solver_gives_the_same_answer(report, study):
+    statuses = set(load_results(report)[study].rows.status)
+    assert "ok" in statuses and statuses <= {"ok", "too noisy to time by difference"}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    sync_api = pytest.importorskip("playwright.sync_api")
+    names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
+    path = next(filter(None, map(shutil.which, names)), None)
+    if path is None:
+        pytest.skip("no Chromium on PATH or in $CHROMIUM")
+    with sync_api.sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path)
+        yield browser
+        browser.close()
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+@pytest.mark.parametrize("which", ["fresh", "committed"])
+def test_the_page_loads_offline_with_every_image_and_link(browser, report, which, width):
+    folder = report if which == "fresh" else ROOT / "reports"
+    page, requested = browser.new_page(viewport={"width": width, "height": 800}), []
+    page.on("request", lambda request: requested.append(request.url))
+    page.goto((folder / "index.html").as_uri())
+    assert all(url.startswith(("file:", "data:")) for url in requested)
+
+    widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
+    assert len(widths) == len(list((folder / "figures").iterdir())) and all(widths)
+    links = page.eval_on_selector_all("a", "links => links.map(link => link.href)")
+    assert len(links) > len(STUDIES)
+    for link in map(urlparse, links):
+        assert Path(unquote(link.path)).is_file()
+        if link.fragment:
+            assert page.evaluate("id => !!document.getElementById(id)", unquote(link.fragment))
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_readme_shows_the_committed_results():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert readme == with_headline(readme, ROOT / "reports"), "Run `make headline`."
