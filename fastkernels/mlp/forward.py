@@ -16,7 +16,6 @@ from fastkernels.mlp.inputs import input_scale, kernel_rows
 BLOCK_UNITS = 1 << 16  # outputs of the widest layer in one block
 BLOCK_ROWS = 256  # fewer would not repay the reading of the weights
 UNIT_WORK = 32  # an activation, in multiply-adds
-_BOTH_SIGNS = np.array([-1, 1], np.float32)
 
 
 def row_work(sizes: Sequence[int]) -> int:
@@ -70,14 +69,14 @@ def forward(
     """
     check_n_jobs(n_jobs)
     dtype = float_type(X) if np.asarray(coefs[0]).dtype == np.float32 else np.float64
-    coefs, biases = list(coefs), list(intercepts)
-    if both_ways:  # 1 - σ(z) = σ(-z), which keeps its precision
-        coefs[-1], biases[-1] = coefs[-1] * _BOTH_SIGNS, biases[-1] * _BOTH_SIGNS
+    kinds, biases = [activation] * (len(coefs) - 1), intercepts
+    if both_ways:  # one more layer, as 1 - σ(z) = σ(-z) keeps its precision
+        coefs, biases = [*coefs, np.array([[-1, 1]])], [*biases, np.zeros(2)]
+        kinds.append(IDENTITY)
     coefs = [kernel_input(W, dtype) for W in coefs]
     biases = [kernel_input(bias, dtype) for bias in biases]
     n_rows, sizes = X.shape[0], _check_shapes(X.shape[1], coefs, biases)
-    last = IDENTITY if output == SOFTMAX else LOG_LOGISTIC if log else output
-    kinds = [activation] * (len(coefs) - 1) + [last]
+    kinds.append(IDENTITY if output == SOFTMAX else LOG_LOGISTIC if log else output)
     check_memory(n_rows * (8 if decide else sizes[-1] * biases[0].itemsize), "The prediction")
     result = np.empty(n_rows, np.intp) if decide else np.empty((n_rows, sizes[-1]), dtype)
     first_layer = _first_layer(X, dtype)

@@ -29,6 +29,9 @@ def check_flag(name: str, value: Any) -> None:
 
 def check_inputs(estimator: Any, X: Any, *, reset: bool) -> Any:
     """X as a NumPy array or as compressed sparse rows."""
+    if issparse(X) and X.format == "csr" and X.ndim == 2 and X.dtype.kind == "f" and X.nnz:
+        check_rows(estimator, np.empty((1, X.shape[1]), bool), reset=reset)  # only its columns
+        return X
     if type(X) is not np.ndarray and (issparse(X) or _is_sparse_frame(X)):
         dtypes = [np.float64, np.float32]
         return validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=dtypes)
@@ -57,7 +60,7 @@ def input_scale(X: Any) -> float:
     """The largest magnitude in X, for error messages. NaN or infinity is itself the error."""
     extremes = np.array([X.min(), X.max()], dtype=float)
     if not np.isfinite(extremes).all():
-        check_finite(X)
+        check_finite(X.data if issparse(X) else X)
     return float(abs(extremes).max())
 
 

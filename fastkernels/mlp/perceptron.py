@@ -112,6 +112,7 @@ class Perceptron(ClassifierMixin, BaseEstimator):
         self._check_parameters()
         rows = check_inputs(self, X, reset=True)
         self.classes_, labels = encode_labels(y, rows.shape[0])
+        labels = np.asarray(labels)
         if self.warm_start and hasattr(self, "coef_"):
             coef_init = self.coef_ if coef_init is None else coef_init
             intercept_init = self.intercept_ if intercept_init is None else intercept_init

@@ -112,7 +112,9 @@ def test_bad_values_are_named_and_leave_the_model_whole(model, bad, name):
     model = clone(model).fit(X, y)
     before, spoiled = copy.deepcopy(vars(model)), X.copy()
     spoiled[-1, -1] = bad
-    calls = [lambda: model.fit(spoiled[:, 1:], y % 2), lambda: model.predict(spoiled)]
+    calls = [lambda: model.predict(sparse.csr_array(spoiled))]
+    calls += [lambda: model.fit(sparse.csr_array(spoiled), y)]
+    calls += [lambda: model.fit(spoiled[:, 1:], y % 2), lambda: model.predict(spoiled)]
     if hasattr(model, "partial_fit"):
         calls.append(lambda: model.partial_fit(spoiled, y))
     for call in calls:

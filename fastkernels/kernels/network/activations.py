@@ -17,7 +17,7 @@ from fastkernels.kernels.simd import (
     where,
     zeros,
 )
-from fastkernels.kernels.simd.views import load_up_to, store_up_to
+from fastkernels.kernels.simd.views import flat, load_up_to, store_up_to
 from fastkernels.kernels.vmath import exp, log
 
 ACTIVATIONS = ("identity", "relu", "leaky_relu", "logistic", "tanh", "softplus", "exp", "softmax")
@@ -88,16 +88,30 @@ def chain(kind: int, errors: np.ndarray, outputs: np.ndarray) -> None:
 
 @step
 def log_softmax(Z: np.ndarray, logs: np.ndarray) -> None:
-    """Each row of Z less the log of the sum of its exponentials."""
-    n, lane = Z.shape[1], lane_numbers(NARROW, Z)
-    for i in range(len(Z)):
-        peaks, sums = full(NARROW, Z, -np.inf), zeros(NARROW, Z)
+    """Each row of Z less the log of the sum of its exponentials. Z is used up.
+
+    exp and log run over all the rows at once, so short rows waste no lanes on them.
+    """
+    n_rows, n = Z.shape
+    lane, spare = lane_numbers(NARROW, Z), flat(Z)
+    for i in range(n_rows):
+        peaks = full(NARROW, Z, -np.inf)
         for j in range(0, n, lanes(NARROW, Z)):
             z = load_up_to(NARROW, Z, (i, j), n - j)
             peaks = where(lane < n - j, maximum(z, peaks), peaks)
         peak = largest(peaks)
         for j in range(0, n, lanes(NARROW, Z)):
-            sums += where(lane < n - j, exp(load_up_to(NARROW, Z, (i, j), n - j) - peak), 0.0)
-        log_sum = log(full(NARROW, Z, total(sums)))
+            store_up_to(load_up_to(NARROW, Z, (i, j), n - j) - peak, logs, (i, j), n - j)
+    for i in range(0, Z.size, lanes(NARROW, Z)):
+        store_up_to(exp(load_up_to(NARROW, flat(logs), i, Z.size - i)), spare, i, Z.size - i)
+    for i in range(n_rows):
+        sums = zeros(NARROW, Z)
         for j in range(0, n, lanes(NARROW, Z)):
-            store_up_to(load_up_to(NARROW, Z, (i, j), n - j) - peak - log_sum, logs, (i, j), n - j)
+            sums += load_up_to(NARROW, Z, (i, j), n - j)
+        spare[i] = total(sums)
+    for i in range(0, n_rows, lanes(NARROW, Z)):
+        store_up_to(log(load_up_to(NARROW, spare, i, n_rows - i)), spare, i, n_rows - i)
+    for i in range(n_rows):
+        log_sum = spare[i]
+        for j in range(n):
+            logs[i, j] -= log_sum

@@ -96,7 +96,7 @@ def backpropagate(
             W = view(parameters, weights_at[layer], (sizes[layer], sizes[layer + 1]))
             bias = view(parameters, biases_at[layer], (1, sizes[layer + 1]))
             if sparse is not None and layer == 0:
-                sparse_forward(sparse, rows, W, bias, above)
+                sparse_forward(sparse, rows, W, flat(bias), above)
             else:
                 multiply(plain(below), W, no, bias, above, buffer)
             if not activate(activation if layer < last else IDENTITY, flat(above)):

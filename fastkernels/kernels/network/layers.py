@@ -38,12 +38,12 @@ def sparse_layer(
     X: Sparse, rows: np.ndarray, W: np.ndarray, bias: np.ndarray, activation: int, out: np.ndarray
 ) -> bool:
     """out = activation(bias + X[rows] W). False if a sum is not finite."""
-    sparse_forward(X, rows, view(W, 0, W.shape), view(bias, 0, (1, len(bias))), out)
+    sparse_forward(X, rows, view(W, 0, W.shape), flat(bias), out)
     return activate(activation, flat(out))
 
 
 @kernel
 def normalise(Z: np.ndarray, then: int, out: np.ndarray) -> None:
-    """The log-softmax of each row, passed through the activation `then`."""
+    """The log-softmax of each row, passed through the activation `then`. Z is used up."""
     log_softmax(Z, out)
     activate(then, flat(out))

@@ -5,9 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkernels.kernels.jit import inline, kernel
-from fastkernels.kernels.network.rows import LOOK_AHEAD, Sparse, add_multiple, prefetch_row
-from fastkernels.kernels.simd import NARROW, WIDE, fma, lanes, load, total, zeros
-from fastkernels.kernels.simd.views import load_up_to, prefetch, row_of
+from fastkernels.kernels.network.rows import (
+    LOOK_AHEAD,
+    Sparse,
+    add_multiple,
+    add_sparse_multiple,
+    dot,
+    entries,
+    prefetch_row,
+    sparse_dot,
+)
+from fastkernels.kernels.simd.views import prefetch, row_of
 
 
 class Units(NamedTuple):
@@ -20,17 +28,6 @@ class Units(NamedTuple):
     gains: np.ndarray  # units × 2: the step on other classes' rows, and on its own
     l1_owed: np.ndarray  # the L1 penalty that each weight could have paid so far
     l1_paid: np.ndarray  # like W: what each did pay (Tsuruoka, Tsujii and Ananiadou, 2009)
-
-
-@inline
-def _dot(w: np.ndarray, x: np.ndarray) -> float:
-    n, sums, rest = len(w), zeros(WIDE, w), zeros(NARROW, w)
-    whole = n - n % lanes(WIDE, w)
-    for j in range(0, whole, lanes(WIDE, w)):
-        sums = fma(load(WIDE, w, j), load(WIDE, x, j), sums)
-    for j in range(whole, n, lanes(NARROW, w)):
-        rest = fma(load_up_to(NARROW, w, j, n - j), load_up_to(NARROW, x, j, n - j), rest)
-    return total(sums) + total(rest) if whole else total(rest)
 
 
 @inline
@@ -66,14 +63,14 @@ def correct_mistakes(
         if turn + LOOK_AHEAD < len(order):
             prefetch_row(X, order[turn + LOOK_AHEAD])
             prefetch(labels, order[turn + LOOK_AHEAD])
+            if sparse is not None:
+                prefetch(sparse.data, sparse.indptr[order[turn + LOOK_AHEAD]])
+                prefetch(sparse.indices, sparse.indptr[order[turn + LOOK_AHEAD]])
         i = order[turn]
-        for k in active:
-            w, product = row_of(W, k), 0.0
-            if sparse is None:
-                product = _dot(w, row_of(X, i))
-            else:
-                for entry in range(sparse.indptr[i], sparse.indptr[i + 1]):
-                    product += w[sparse.indices[entry]] * sparse.data[entry]
+        for unit in active:
+            k = np.uintp(unit)
+            w = row_of(W, k)
+            product = dot(w, row_of(X, i)) if sparse is None else sparse_dot(sparse, i, w)
             is_own = np.intp(labels[i] == positive[k])
             sign = 2.0 * is_own - 1.0
             margin = sign * (product * scale[k] + bias[k])
@@ -93,8 +90,7 @@ def correct_mistakes(
                 if sparse is None:
                     add_multiple(move / scale[k], row_of(X, i), w)
                 else:
-                    for entry in range(sparse.indptr[i], sparse.indptr[i + 1]):
-                        w[sparse.indices[entry]] += move / scale[k] * sparse.data[entry]
+                    add_sparse_multiple(move / scale[k], sparse, i, w)
             if l1 > 0:
                 l1_owed[k] += l1
                 paid, owed, factor = row_of(l1_paid, k), l1_owed[k], scale[k]
@@ -102,6 +98,6 @@ def correct_mistakes(
                     for j in range(len(w)):
                         _pay_l1(w, paid, j, owed, factor)
                 else:
-                    for entry in range(sparse.indptr[i], sparse.indptr[i + 1]):
+                    for entry in range(*entries(sparse, i)):
                         _pay_l1(w, paid, sparse.indices[entry], owed, factor)
     return True

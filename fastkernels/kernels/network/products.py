@@ -1,13 +1,13 @@
 """The matrix product behind every layer, forwards and backwards.
 
 A strip of B is copied into a buffer that stays in the first-level cache, and panels of A's rows
-are swept across it. Each sum is taken in the same order on every path, so a row's result does not
-depend on the rows that come with it.
+are swept across it. A row's sums are taken in the same order however many rows come with it.
 """
 
 import numpy as np
 
 from fastkernels.kernels.jit import inline, step
+from fastkernels.kernels.network.rows import dot
 from fastkernels.kernels.simd import (
     NARROW,
     PANEL,
@@ -32,6 +32,7 @@ from fastkernels.kernels.simd.views import (
 BUFFER_SIZE = 8192  # elements; float64 uses half of them
 BUFFER_BYTES = 4 * BUFFER_SIZE
 ROWS_AT_ONCE = 512  # of A, whose block stays in the second-level cache
+LONG_ROW = 32  # from here, a single output is best found as a dot product
 FEW_ROWS = 4  # with fewer, copying B costs more than it saves
 FEW_ROWS_DEPTH = 16  # rows of B read side by side, which the prefetcher can still follow
 
@@ -104,7 +105,7 @@ def _sweep(
     return i
 
 
-@inline
+@step
 def _few_rows(A: Operand, B: np.ndarray, start: np.ndarray, C: np.ndarray) -> None:
     array, origin, row_stride, column_stride = A
     n_rows, width = C.shape
@@ -122,16 +123,33 @@ def _few_rows(A: Operand, B: np.ndarray, start: np.ndarray, C: np.ndarray) -> No
         start = C
 
 
+@inline
+def _one_column(A: Operand, b: np.ndarray, start: np.ndarray, c: np.ndarray) -> None:
+    """A product with a vector, whose lanes run along whichever axis of A is contiguous."""
+    array, origin, row_stride, column_stride = A
+    for i in range(len(c)):
+        c[i] = start[min(i, len(start) - 1), 0] if len(start) else 0
+    if column_stride == 1:
+        for i in range(len(c)):
+            c[i] += dot(view(array, origin + i * row_stride, len(b)), b)
+    else:
+        as_row, columns = view(c, 0, (1, len(c))), view(array, origin, (len(b), column_stride))
+        _few_rows((b, np.intp(0), np.intp(0), np.intp(1)), columns, as_row, as_row)
+
+
 @step
 def multiply(
     A: Operand, B: np.ndarray, flipped: bool, start: np.ndarray, C: np.ndarray, buffer: np.ndarray
 ) -> None:
     """C = start + A B, or A Bᵀ if `flipped`. `start` has no rows, one for all, or is C itself."""
     n_rows, width = C.shape
+    array, origin, row_stride, column_stride = A
+    if width == 1 and (B.size >= LONG_ROW or column_stride > 1):
+        _one_column(A, flat(B), start, flat(C))
+        return
     if n_rows < FEW_ROWS and not flipped:
         _few_rows(A, B, start, C)
         return
-    array, origin, row_stride, column_stride = A
     inner, narrow, wide = B.shape[1] if flipped else len(B), lanes(NARROW, B), lanes(WIDE, B)
     widest = narrow if width <= narrow else 2 * narrow if width <= wide - narrow else wide
     n_passes = -(-inner // (BUFFER_BYTES // B.itemsize // widest))
