@@ -15,18 +15,18 @@ from .workloads.data import CLASSES, MIXTURE_SIZE
 
 
 @cache
-def arithmetic_limit(dtype: str, threads: int | None = None) -> float:
+def arithmetic_limit(dtype: str, threads: int | None) -> float:
     """Floating-point operations a second in BLAS's product of large matrices, at its best."""
-    size = 1024
+    size = 1536
     matrix = np.ones((size, size), dtype)
     other, product = matrix.copy(), matrix.copy()
     with threadpool_limits(threads):
-        timing = measure(lambda: np.matmul(matrix, other, out=product))
+        timing = measure(lambda: np.matmul(matrix, other, out=product), budget=0.3)
     return 2 * size**3 / min(timing.samples)
 
 
 @cache
-def memory_limit(threads: int | None = None) -> float:
+def memory_limit(threads: int | None) -> float:
     """Bytes a second read from an array that is too large for any cache."""
     data = np.ones(2**25, np.int64)
     parts = np.array_split(data, threads or joblib.cpu_count())
@@ -54,21 +54,25 @@ def operations(case: Case) -> float:
     """
     if case.method.startswith(("fit", "partial_fit", "sample", "impute")):
         return math.nan
-    passes = 2 if case.method == "iteration" else 1
+    passes = 2 if case.method in ("iteration", "e_step") else 1
     if case.family == "mlp":
         return case.rows * 2 * case.size * (case.dims + CLASSES)
     copies = MIXTURE_SIZE if case.estimator == "GMMHMM" else 1
     copies *= CLASSES if case.family.endswith("classifier") else 1
     per_row = passes * _gaussian_operations(case, case.size * copies) if case.covariance else 0
     if case.family == "hmm":
-        sweeps = {"iteration": 3, "predict_proba": 2, "score_samples": 2}.get(case.method, 1)
+        counts_moves = case.method.startswith(("iteration", "forward_backward"))
+        sweeps = (
+            3 if counts_moves else 2 if case.method in ("predict_proba", "score_samples") else 1
+        )
         per_row += sweeps * 2 * case.size * (min(3, case.size) if case.sparse else case.size)
     return case.rows * per_row
 
 
 def traffic(case: Case) -> float:
     """Bytes that must be read and written: the input, and the result."""
-    wide = case.method == "predict_proba" and case.family in ("gmm", "hmm")
+    posteriors = case.method in ("predict_proba", "filter") and case.family in ("gmm", "hmm")
+    wide = posteriors or case.method in ("basis", "gaussian_basis", "log_gaussian")
     columns = case.size if wide else int(case.method in ("predict", "decode", "score_samples"))
     return case.rows * (case.dims + columns) * np.dtype(case.dtype).itemsize
 

@@ -12,8 +12,11 @@ from .discovery import modules_in
 from .isolation import Isolated
 from .limits import shares
 from .settings import OURS, Row, Settings
-from .timing import OK, Call, Contender, Timing, compare, describe
+from .timing import OK, ROUNDS, Call, Contender, Timing, compare, describe
 from .workloads import Case, agreement
+
+TOO_NOISY = "too noisy to time by difference"
+RETRY_BUDGET = 0.5
 
 
 def solvers_for(case: Case, heavy: bool = False) -> list[ModuleType]:
@@ -62,7 +65,9 @@ def _time_iteration(
         samples = [(long - short.seconds) / case.iterations for long in timings[name].samples]
         timings[name] = Timing(samples, short.status)
         if timings[name].seconds <= 0:
-            timings[name].status = "too noisy to time by difference"
+            timings[name].status = TOO_NOISY
+    if budget < RETRY_BUDGET and any(timing.status == TOO_NOISY for timing in timings.values()):
+        return _time_iteration(case, solvers, RETRY_BUDGET, ROUNDS)
     return timings
 
 

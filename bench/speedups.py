@@ -32,11 +32,15 @@ def speedups(rows: pd.DataFrame, peer: str | None = None) -> pd.DataFrame:
 
 
 def worst_cell(claim: str, cells: pd.DataFrame, floor: float, headline: bool = False) -> Target:
-    """The lowest speed-up, leaving out cells under the floor that run at the machine's limit."""
+    """The lowest speed-up, leaving out cells under the floor that run at the machine's limit.
+
+    A cell in which fastkernels failed counts as 0.
+    """
     excused = (cells.speedup < floor) & (cells.share >= AT_THE_LIMIT)
     if excused.any():
         claim += f" (apart from {excused.sum()} at {AT_THE_LIMIT:.0%} of the machine's limit)"
-    return Target(claim, cells.speedup[~excused].min(), floor, headline=headline)
+    ratios = cells.speedup.mask(cells.status.str.startswith("failed"), 0)
+    return Target(claim, ratios[~excused].min(), floor, headline=headline)
 
 
 def summary(cells: pd.DataFrame, what: str) -> list[str]:
@@ -46,12 +50,15 @@ def summary(cells: pd.DataFrame, what: str) -> list[str]:
         return [f"No peer gave a time to compare with in {what}."]
     worst, best = timed.iloc[0], timed.iloc[-1]
     losses = (timed.speedup < 1).sum()
+    missing = len(cells) - len(timed)
     return [
         f"Over {len(timed)} {what}, fastkernels runs at {times(geometric_mean(timed.speedup))} "
         f"the speed of the fastest peer in each (geometric mean), and is slower in "
         f"{losses or 'none'}.",
         f"The lowest ratio is {times(worst.speedup)}, against {worst.peer} on {worst.cell}. "
         f"The highest is {times(best.speedup)}, against {best.peer} on {best.cell}.",
+        *[f"No ratio could be had in {missing} more: a time is missing, or there is no peer."]
+        * bool(missing),
     ]
 
 

@@ -16,6 +16,7 @@ Agreement = Callable[[Any, Any], bool]
 
 OK = "ok"
 ROUNDS = 5
+SLOW_CALL = 0.4  # Seconds. Past this, being the first call makes little difference.
 NOTHING_TO_COMPILE = ("scikit-learn", "hmmlearn", "hmmlearn (default)", "NumPy", "pomegranate")
 
 
@@ -143,8 +144,8 @@ def compare(
     rounds : int
         The most turns that a solver gets.
     nothing_to_compile : collection of str
-        The first call is a warm-up, except that for these solvers one that outlasts the budget is
-        the measurement.
+        The first call is a warm-up, except that for these solvers a slow one, which outlasts the
+        budget too, is the measurement.
 
     Returns
     -------
@@ -165,7 +166,7 @@ def compare(
         answers = timings[reference].answer, timings[name].answer
         if agree and name != reference and not agree(*answers):
             raise SolverFailure(f"answer differs from that of {reference}")
-        if name in nothing_to_compile and latest[name] > budget:
+        if name in nothing_to_compile and latest[name] > max(budget, SLOW_CALL):
             timings[name].samples.append(latest[name])
             spent[name] = latest[name]
 

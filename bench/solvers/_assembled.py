@@ -11,6 +11,7 @@ from sklearn.mixture import GaussianMixture
 
 from ..workloads import Case
 from ._classifiers import PerClassHMMs, PerClassMixtures
+from ._plain_numpy import gaussian_basis
 
 
 class _BayesRule:
@@ -38,19 +39,6 @@ class MixtureClassifier(PerClassMixtures, _BayesRule):
 
 class SequenceClassifier(PerClassHMMs, _BayesRule):
     pass
-
-
-def gaussian_basis(X: np.ndarray, centers: np.ndarray, roots: np.ndarray) -> np.ndarray:
-    """Φ by matrix products. `roots` holds each precision's Cholesky factor, or its diagonal."""
-    if roots.ndim == 3:
-        whitened = (X @ root - center @ root for center, root in zip(centers, roots, strict=True))
-        distances = np.column_stack([np.einsum("nd,nd->n", Z, Z) for Z in whitened])
-    else:
-        precisions = roots**2
-        distances = np.hstack([X**2, X]) @ np.hstack([precisions, -2 * centers * precisions]).T
-        distances += (centers**2 * precisions).sum(axis=1)
-    distances *= -0.5
-    return np.exp(distances, out=distances)
 
 
 class BasisNetwork:

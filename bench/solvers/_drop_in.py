@@ -16,20 +16,13 @@ logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 def fitted_mixture(cls: type, case: Case, **options: Any) -> Any:
     """An estimator of scikit-learn's kind that holds the case's true parameters."""
     truth = workloads.mixture(case)
-    dense = case.covariance in ("tied", "full")
-    roots = (
-        np.linalg.inv(np.linalg.cholesky(truth.covariances)).mT
-        if dense
-        else np.sqrt(truth.precisions)
-    )
     model = cls(case.size, covariance_type=case.covariance, random_state=0, **options)
-    model.weights_ = truth.weights  # `sample` needs them to sum to 1 in float64.
-    if case.method != "sample":
-        model.weights_ = truth.weights.astype(case.dtype)
+    # scikit-learn's `sample` needs weights that sum to 1 in float64.
+    model.weights_ = truth.weights.astype(float if case.method == "sample" else case.dtype)
     model.means_ = truth.means.astype(case.dtype)
     model.covariances_ = truth.covariances.astype(case.dtype)
     model.precisions_ = truth.precisions.astype(case.dtype)
-    model.precisions_cholesky_ = np.ascontiguousarray(roots, case.dtype)
+    model.precisions_cholesky_ = truth.roots.astype(case.dtype)
     model.n_features_in_ = case.dims
     return model
 

@@ -33,7 +33,7 @@ def _measure(case: Case, with_peer: bool) -> Iterator[Row]:
         for solver in solvers_for(case)
         if solver.NAME in names
     }
-    # The smallest size has compiled everything, so a slow first call need not be repeated.
+    # Everything is compiled by now, so a slow first call need not be repeated.
     timings = compare(calls, agree=agreement(case), budget=0.05, rounds=1, nothing_to_compile=calls)
     for solver, timing in timings.items():
         peak = peak_memory(calls[solver]) if timing.status == OK else math.nan
@@ -41,15 +41,12 @@ def _measure(case: Case, with_peer: bool) -> Iterator[Row]:
 
 
 def run(settings: Settings) -> Iterator[Row]:
-    ours = {case: solvers_for(case)[0] for case in CASES.values()}
     for work, base in CASES.items():
         if not settings.wants(work):
             continue
-        getattr(ours[base], base.family)(base)()
+        getattr(solvers_for(base)[0], base.family)(base)()  # Compiles.
         every = settings.full or work in (LARGE_FIT, LONG_SCORE)
-        for factor in settings.pick(quick=[0.1], default=[1, 10, 100], full=[1, 10, 100]):
-            if factor == 100 and not every:
-                continue
+        for factor in [0.1] if settings.scale == "quick" else [1, 10, 100][: 3 if every else 2]:
             sequences = base.sequences if work == LONG_SCORE else int(base.sequences * factor)
             case = replace(
                 base, rows=int(base.rows * factor), sequences=sequences, seed=settings.seed

@@ -15,7 +15,7 @@ from ..workloads.survey import CORNERS, MAX_DIMS, MAX_ROWS, MAX_SIZE, METHODS, s
 
 ORDER = 24
 
-PEER_SECONDS = 0.15
+PEER_SECONDS = 0.3
 DRAWS = {"GaussianMixture": 3, "GMMClassifier": 2, "RBFClassifier": 2, "RBFRegressor": 2}
 
 
@@ -69,8 +69,8 @@ def section(rows: pd.DataFrame) -> Section:
             f"{MAX_SIZE} components, with rows capped so that a peer takes about a second at most. "
             "Covariance type, dtype, overlap, memory layout, threads, ragged lengths and sparse "
             f"transitions are drawn too. This run covers {pairs} of the "
-            f"{sum(map(len, METHODS.values()))} methods; {len(cells) - len(timed)} of its cells "
-            "have no peer's time to compare with. --seed draws other shapes.",
+            f"{sum(map(len, METHODS.values()))} methods. "
+            "--seed draws other shapes.",
             *([] if timed.empty else [Chart("survey", caption, lambda: _draw(timed))]),
             ranking("survey-cells", cells, max_rows=15),
             by_peer("survey-peers", rows),

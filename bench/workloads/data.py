@@ -16,12 +16,16 @@ CLASSES = 3
 
 @dataclass(frozen=True)
 class Mixture:
-    """A mixture's parameters. `covariances` has scikit-learn's shape; `matrices` is (k, d, d)."""
+    """A mixture's parameters in scikit-learn's shapes, and its covariances as (k, d, d) `matrices`.
+
+    `roots` are the Cholesky factors of the precisions.
+    """
 
     weights: np.ndarray
     means: np.ndarray
     covariances: np.ndarray
     precisions: np.ndarray
+    roots: np.ndarray
     matrices: np.ndarray
 
 
@@ -45,8 +49,8 @@ def mixture(case: Case) -> Mixture:
     means = rng.normal(size=(k, d)) * (30 if case.separated else 2) / np.sqrt(d)
     weights = rng.dirichlet(np.full(k, 20.0))
     variances = np.exp(rng.normal(size=(k, d)) * 0.4 / np.sqrt(d))
-    roots = np.eye(d) + np.tril(rng.normal(size=(k, d, d))) * 0.3 / d
-    full = roots @ roots.mT
+    lower = np.eye(d) + np.tril(rng.normal(size=(k, d, d))) * 0.3 / d
+    full = lower @ lower.mT
     covariances, matrices = {
         "spherical": (variances[:, 0], variances[:, :1, None] * np.eye(d)),
         "diag": (variances, variances[:, :, None] * np.eye(d)),
@@ -55,7 +59,8 @@ def mixture(case: Case) -> Mixture:
     }[case.covariance or "diag"]
     dense = case.covariance in ("tied", "full")
     precisions = np.linalg.inv(covariances) if dense else 1 / covariances
-    return Mixture(weights, means, covariances, precisions, matrices)
+    roots = np.linalg.inv(np.linalg.cholesky(covariances)).mT if dense else np.sqrt(precisions)
+    return Mixture(weights, means, covariances, precisions, roots.copy(), matrices)
 
 
 def _draw(model: Mixture, sources: np.ndarray, rng: np.random.Generator) -> np.ndarray:

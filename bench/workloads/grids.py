@@ -56,3 +56,26 @@ def hmm_grid(scale: Scale = "full", seed: int = 0) -> list[Case]:
         for estimator, states, count, steps, dims in (tiny if scale == "quick" else HMM_SHAPES)
         for method in HMM_METHODS
     ]
+
+
+def kernel_grid(shrink: int = 1, seed: int = 0) -> list[Case]:
+    """A cell for each public kernel, with the rows divided by `shrink`."""
+    gaussian = [
+        Case("GaussianMixture", kernel, rows // shrink, dims, 32, covariance, seed=seed)
+        for kernel in ("log_gaussian", "e_step", "gaussian_basis")
+        for rows, dims, covariance in ((200_000, 16, "diag"), (40_000, 39, "full"))
+    ]
+    trellis = [
+        Case(
+            "CategoricalHMM",
+            kernel,
+            count * (steps // shrink),
+            1,
+            states,
+            sequences=count,
+            seed=seed,
+        )
+        for kernel in ("viterbi", "forward_backward", "forward_backward_log")
+        for states, count, steps in ((8, 200, 1_000), (64, 4, 2_000))
+    ]
+    return gaussian + trellis
