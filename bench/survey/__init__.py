@@ -1,0 +1,1 @@
+"""What `fastkernels spectrum` does: read captures, fit them, rank channels and report."""

@@ -1,0 +1,134 @@
+"""Baum-Welch for every channel at once, and the one-state models that it has to beat.
+
+Here channels lie along the last axis of every array, as the batched trellis wants them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from fastkernels.engine.em import Trace, run_em
+from fastkernels.hmm.batch import batch_forward_backward
+from fastkernels.kernels.two_levels import level_log_densities, level_moments
+from fastkernels.spectrum._sweeps import Sweeps
+from fastkernels.spectrum.channels import NEPERS_PER_DB
+
+MIN_SWEEPS = 20
+MIN_VARIANCE = 0.01**2  # captures print hundredths of a dB
+PSEUDOCOUNT = 0.1  # added to each transition, so that none is ever impossible
+EVEN_START = np.log([0.5, 0.5])
+
+
+class Steady(NamedTuple):
+    """Each channel taken as one state. A channel with too few levels has NaN for its mean."""
+
+    count: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+    correlation: np.ndarray  # between one sweep and the next
+    noise_score: np.ndarray  # log-likelihood as independent noise, Gaussian or gamma
+    drift_score: np.ndarray  # and as a first-order autoregression
+
+
+class TwoStates(NamedTuple):
+    """A two-state Gaussian HMM for each channel."""
+
+    means: np.ndarray  # states × channels
+    variances: np.ndarray
+    transitions: np.ndarray  # from × to × channels
+
+    def of(self, channels: np.ndarray) -> "TwoStates":
+        return TwoStates(*(part.take(channels, axis=-1) for part in self))
+
+    @property
+    def duty_cycle(self) -> np.ndarray:
+        """The stationary chance of the second state."""
+        return self.transitions[0, 1] / (self.transitions[0, 1] + self.transitions[1, 0])
+
+
+def fit_steady(sweeps: Sweeps, n_jobs: int | None) -> Steady:
+    """Score the ways in which a level varies without switching."""
+    sums = np.empty((6, sweeps.n_channels))
+
+    def gather(channels: np.ndarray) -> None:
+        levels = sweeps.slab(channels)
+        missing = ~np.isfinite(levels)
+        levels[missing] = 0
+        count = len(levels) - missing.sum(axis=0)
+        mean = levels.sum(axis=0) / np.maximum(count, 1)
+        levels -= mean
+        levels[missing] = 0
+        n_pairs = len(levels) - 1 - (missing[1:] | missing[:-1]).sum(axis=0)
+        squares = np.einsum("tc,tc->c", levels, levels)
+        products = np.einsum("tc,tc->c", levels[1:], levels[:-1])
+        watts = np.exp(np.minimum(levels * NEPERS_PER_DB, 600)).sum(axis=0) - (len(levels) - count)
+        sums[:, channels] = count, mean, squares, n_pairs, products, watts
+
+    sweeps.for_each_slab(gather, n_jobs)
+    count, mean, squares, n_pairs, products, watts = sums
+    n = np.maximum(count, 1)
+    variance = np.maximum(squares / n, MIN_VARIANCE)
+    correlation = np.clip(products / np.maximum(n_pairs, 1) / variance, -0.999, 0.999)
+    gaussian = -0.5 * n * np.log(2 * np.pi * np.e * variance)
+    noise = np.maximum(gaussian, n * _gamma_log_likelihood(watts / n))
+    drift = gaussian - 0.5 * n_pairs * np.log1p(-(np.maximum(correlation, 0) ** 2))
+    mean[count < MIN_SWEEPS] = np.nan
+    return Steady(count, mean, variance, correlation, noise, drift)
+
+
+def _gamma_log_likelihood(ratio: np.ndarray) -> np.ndarray:
+    """Per level, for noise power that is barely averaged, and so lopsided in decibels.
+
+    `ratio` is the arithmetic over the geometric mean of the power.
+    """
+    s = np.log(np.maximum(ratio, 1 + 0.5 * MIN_VARIANCE * NEPERS_PER_DB**2))
+    shape = (3 - s + np.sqrt((s - 3) ** 2 + 24 * s)) / (12 * s)  # close to the likeliest shape
+    return shape * (np.log(shape) - 1 - s) - gammaln(shape) + np.log(NEPERS_PER_DB)
+
+
+def starting_point(steady: Steady) -> TwoStates:
+    """Split each channel about its mean, with as much persistence as its levels show."""
+    spread = np.sqrt(steady.variance / 2)
+    stay = 0.5 + 0.45 * np.clip(2 * steady.correlation, -1, 1)
+    return TwoStates(
+        np.array([steady.mean - spread, steady.mean + spread]),
+        np.array([spread**2, spread**2]),
+        np.array([[stay, 1 - stay], [1 - stay, stay]]),
+    )
+
+
+def fit_two_states(
+    sweeps: Sweeps, steady: Steady, max_iter: int, tol: float, n_jobs: int | None, verbose: int
+) -> tuple[TwoStates, Trace]:
+    """Fit every channel, with the louder state second. The trace is of scores per level."""
+    model = starting_point(steady)
+    scores = np.zeros(sweeps.n_channels)
+    moments, counts = np.zeros((3, *model.means.shape)), np.zeros(model.transitions.shape)
+
+    def expect(channels: np.ndarray) -> None:
+        levels, (means, variances, transitions) = sweeps.slab(channels), model.of(channels)
+        table = level_log_densities(levels, means, variances)
+        scores[channels], posteriors, counts[..., channels] = batch_forward_backward(
+            EVEN_START, np.log(transitions), table, n_jobs=1
+        )
+        moments[..., channels] = level_moments(levels, means, posteriors)
+
+    def iterate(active: np.ndarray) -> np.ndarray:
+        channels = np.flatnonzero(active & ~np.isnan(steady.mean))
+        sweeps.for_each_slab(expect, n_jobs, channels)
+        weight, first, second = moments[..., channels]
+        weight = np.maximum(weight, 1e-300)
+        shift, flows = first / weight, counts[..., channels] + PSEUDOCOUNT
+        model.means[:, channels] += shift
+        model.variances[:, channels] = np.maximum(second / weight - shift**2, MIN_VARIANCE)
+        model.transitions[..., channels] = flows / flows.sum(axis=1, keepdims=True)
+        return scores / np.maximum(steady.count, 1)
+
+    trace = run_em(iterate, sweeps.n_channels, max_iter, tol, verbose)
+    swapped = model.means[0] > model.means[1]
+    return TwoStates(
+        np.where(swapped, model.means[::-1], model.means),
+        np.where(swapped, model.variances[::-1], model.variances),
+        np.where(swapped, model.transitions[::-1, ::-1], model.transitions),
+    ), trace

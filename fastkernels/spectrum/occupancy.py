@@ -1,0 +1,237 @@
+"""One two-state HMM for each radio channel, all fitted as a batch."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from sklearn.base import BaseEstimator
+
+from fastkernels.engine.checks import (
+    all_or_nothing,
+    check_fitted,
+    check_memory,
+    check_n_jobs,
+    check_number,
+)
+from fastkernels.engine.em import warn_unconverged
+from fastkernels.spectrum._inference import CAUSAL, SMOOTHED, Inference, chance_busy, evidence
+from fastkernels.spectrum._sweeps import Sweeps
+from fastkernels.spectrum._training import MIN_SWEEPS, TwoStates, fit_steady, fit_two_states
+from fastkernels.spectrum._verdict import judge
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class OccupancyModel(BaseEstimator):
+    """Tell when each channel of a capture is free (state 0) and when it is busy (state 1).
+
+    `power` is always sweeps × channels of levels in dB: an array, or a DataFrame as from
+    `read_sweeps`, whose times reveal missed sweeps. Those, NaN and infinities add no evidence.
+
+    Parameters
+    ----------
+    margin : float, default=3.0
+        A channel that never comes within this many dB of the noise floor is always busy.
+    noise_floor : float or array-like of shape (n_channels,), optional
+        In dB. By default it is judged from the neighbouring channels.
+    max_iter : int, default=200
+    tol : float, default=1e-4
+        A channel has converged when its log-likelihood per sweep gains less than this.
+    n_jobs : int, optional
+        Threads; by default, the cores allowed to the process.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    status_ : array of str, shape (n_channels,)
+        "always free", "always busy", "switching", or "unknown" with under 20 measured levels.
+    duty_cycle_ : array of shape (n_channels,)
+        The share of the measured sweeps that were decoded as busy.
+    mean_free_time_, mean_busy_time_ : arrays of shape (n_channels,)
+        In sweeps; `sweep_period_` gives the seconds of one, or NaN if `power` had no times.
+    means_, variances_ : arrays of shape (n_channels, 2)
+        Of the level in each state. The busy state is always the louder.
+    transmat_ : array of shape (n_channels, 2, 2)
+    both_states_fitted_ : boolean array of shape (n_channels,)
+        False where the level is steady, and the other state is assumed.
+    noise_floor_ : array of shape (n_channels,)
+    frequencies_ : array of shape (n_channels,), or None
+    log_likelihood_, n_iter_, converged_ : arrays of shape (n_channels,)
+        Of Baum-Welch with two states, whether or not the channel kept them.
+
+    Examples
+    --------
+    >>> from fastkernels.spectrum import simulate_capture
+    >>> power, busy, _ = simulate_capture(random_state=0)
+    >>> bool((OccupancyModel().fit(power).predict(power) == busy).mean() > 0.98)
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        margin: float = 3.0,
+        noise_floor: ArrayLike | None = None,
+        max_iter: int = 200,
+        tol: float = 1e-4,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.margin = margin
+        self.noise_floor = noise_floor
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @all_or_nothing
+    def fit(self, power: ArrayLike, y: None = None) -> OccupancyModel:
+        """Learn each channel's levels and switching rates from at least 20 sweeps."""
+        check_number("margin", self.margin, 0.01, 100)
+        check_number("max_iter", self.max_iter, 1, whole=True)
+        check_number("tol", self.tol)
+        check_n_jobs(self.n_jobs)
+        sweeps = Sweeps(power)
+        given_floor = self._given_floor(sweeps.n_channels)
+        steady = fit_steady(sweeps, self.n_jobs)
+        if (most := int(steady.count.max())) < MIN_SWEEPS:
+            raise ValueError(
+                f"The capture is too short to fit: it has {most} measured "
+                f"sweep{'s' * (most != 1)}, and at least {MIN_SWEEPS} are needed."
+            )
+        fitted, trace = fit_two_states(
+            sweeps, steady, self.max_iter, self.tol, self.n_jobs, self.verbose
+        )
+        self.log_likelihood_ = trace.final * steady.count
+        self.n_iter_, self.converged_ = trace.n_iter, trace.converged
+        model, self.both_states_fitted_, self.noise_floor_ = judge(
+            sweeps, steady, fitted, self.log_likelihood_, self.margin, given_floor
+        )
+        self.means_, self.variances_, self.transmat_ = (
+            np.moveaxis(part, -1, 0).copy() for part in model
+        )
+        self.n_features_in_ = sweeps.n_channels
+        self.frequencies_, self.sweep_period_ = sweeps.hertz, sweeps.period
+        self._describe(sweeps)
+        if not self.converged_[self.both_states_fitted_].all():
+            warn_unconverged("max_iter", self.max_iter)
+        return self
+
+    def predict(self, power: ArrayLike) -> np.ndarray:
+        """Sweeps × channels: 1 where busy is no less likely than free, given the whole capture."""
+        return self._each_sweep(SMOOTHED, power, np.int8)
+
+    def predict_proba(self, power: ArrayLike) -> np.ndarray:
+        """Sweeps × channels: the chance of being busy, given the whole capture."""
+        return self._each_sweep(SMOOTHED, power, np.float64)
+
+    def filter(self, power: ArrayLike) -> np.ndarray:
+        """Sweeps × channels: the chance of being busy, given the sweeps so far."""
+        return self._each_sweep(CAUSAL, power, np.float64)
+
+    def forecast(self, power: ArrayLike, steps: int = 1) -> np.ndarray:
+        """Steps × channels: the chance of being busy at each of the next `steps` sweeps."""
+        check_number("steps", steps, 1, whole=True)
+        now = self._busy_now(power)
+        check_memory(24 * steps * len(now), "This forecast")
+        return self.advance(now, np.arange(1, steps + 1)[:, None])
+
+    def advance(self, chance: ArrayLike, steps: ArrayLike) -> np.ndarray:
+        """Carry chances of being busy, such as those from `filter`, `steps` sweeps forward."""
+        model = self._two_states()
+        memory = 1 - model.transitions[0, 1] - model.transitions[1, 0]  # the second eigenvalue
+        return model.duty_cycle + (chance - model.duty_cycle) * memory ** np.asarray(steps)
+
+    def summary(self, power: ArrayLike, horizon: int = 10) -> pd.DataFrame:
+        """A row for each channel: what `fit` found, and its prospects after the last sweep.
+
+        `free_now` is the chance that it is free at that sweep, and `stays_free` the chance that
+        it is free then and at each of the next `horizon` sweeps. Times are in sweeps.
+        """
+        import pandas as pd
+
+        check_number("horizon", horizon, 0, 1e9, whole=True)
+        free_now = 1 - self._busy_now(power)
+        free_now[self.status_ == "unknown"] = np.nan
+        columns = {
+            "status": self.status_,
+            "duty_cycle": self.duty_cycle_,
+            "mean_free_sweeps": self.mean_free_time_,
+            "mean_busy_sweeps": self.mean_busy_time_,
+            "free_now": free_now,
+            "stays_free": free_now * self.transmat_[:, 0, 0] ** horizon,
+            "noise_floor_db": self.noise_floor_,
+            "free_db": np.where(self.duty_cycle_ < 1, self.means_[:, 0], np.nan),
+            "busy_db": np.where(self.duty_cycle_ > 0, self.means_[:, 1], np.nan),
+        }
+        index = None if self.frequencies_ is None else pd.Index(self.frequencies_, name="Hz")
+        return pd.DataFrame(columns, index)
+
+    def _given_floor(self, n_channels: int) -> np.ndarray | None:
+        if self.noise_floor is None:
+            return None
+        floor = np.asarray(self.noise_floor, dtype=np.float64)
+        if floor.shape not in ((), (n_channels,)) or not np.isfinite(floor).all():
+            raise ValueError(f"noise_floor must be one finite level in dB, or {n_channels}.")
+        return np.full(n_channels, floor)
+
+    def _describe(self, sweeps: Sweeps) -> None:
+        """Set the attributes that follow from the decoded training sweeps."""
+        model, duty = self._two_states(), np.empty(sweeps.n_channels)
+
+        def count(channels: np.ndarray) -> None:
+            levels, own = sweeps.slab(channels), model.of(channels)
+            seen = np.isfinite(levels)
+            busy = chance_busy(SMOOTHED, own, evidence(levels, own)) >= 0.5
+            duty[channels] = (busy & seen).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
+
+        sweeps.for_each_slab(count, self.n_jobs)
+        duty[np.isnan(model.means[0])] = np.nan
+        cases = [np.isnan(duty), duty == 0, duty == 1]
+        self.duty_cycle_ = duty
+        self.status_ = np.select(cases, ["unknown", "always free", "always busy"], "switching")
+        self.mean_free_time_ = np.select(cases, [np.nan, np.inf, 0], 1 / model.transitions[0, 1])
+        self.mean_busy_time_ = np.select(cases, [np.nan, 0, np.inf], 1 / model.transitions[1, 0])
+
+    def _two_states(self) -> TwoStates:
+        check_fitted(self, "transmat_")
+        return TwoStates(self.means_.T, self.variances_.T, np.moveaxis(self.transmat_, 0, -1))
+
+    def _checked(self, power: Any) -> Sweeps:
+        check_fitted(self, "transmat_")
+        sweeps = Sweeps(power)
+        if sweeps.n_channels != self.n_features_in_:
+            raise ValueError(
+                f"power has {sweeps.n_channels} channels, "
+                f"but the model was fitted on {self.n_features_in_}."
+            )
+        known = sweeps.hertz is not None and self.frequencies_ is not None
+        if known and abs(sweeps.hertz - self.frequencies_).max() > 1:  # type: ignore[operator]
+            raise ValueError("power has other frequencies than those that the model was fitted on.")
+        return sweeps
+
+    def _each_sweep(
+        self, inference: Inference, power: Any, dtype: DTypeLike, rows: slice = slice(None)
+    ) -> np.ndarray:
+        """Chances of being busy at the sweeps `rows`, or decisions if `dtype` is an integer."""
+        sweeps, model = self._checked(power), self._two_states()
+        shape = len(sweeps.steps[rows]), sweeps.n_channels
+        check_memory(np.dtype(dtype).itemsize * shape[0] * shape[1], "The result")
+        result = np.empty(shape, dtype)
+
+        def infer(channels: np.ndarray) -> None:
+            own = model.of(channels)
+            chance = chance_busy(inference, own, evidence(sweeps.slab(channels), own))
+            chance = sweeps.at_sweeps(chance)[rows]
+            columns = slice(channels[0], channels[-1] + 1)
+            result[:, columns] = chance if result.dtype.kind == "f" else chance >= 0.5
+
+        sweeps.for_each_slab(infer, self.n_jobs)
+        return result
+
+    def _busy_now(self, power: Any) -> np.ndarray:
+        return self._each_sweep(CAUSAL, power, np.float64, slice(-1, None))[0]
