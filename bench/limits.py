@@ -21,7 +21,7 @@ def arithmetic_limit(dtype: str, threads: int | None) -> float:
     matrix = np.ones((size, size), dtype)
     other, product = matrix.copy(), matrix.copy()
     with threadpool_limits(threads):
-        timing = measure(lambda: np.matmul(matrix, other, out=product), budget=0.3)
+        timing = measure(lambda: np.matmul(matrix, other, out=product), budget=0.6, rounds=30)
     return 2 * size**3 / min(timing.samples)
 
 
@@ -31,7 +31,7 @@ def memory_limit(threads: int | None) -> float:
     data = np.ones(2**25, np.int64)
     parts = np.array_split(data, threads or joblib.cpu_count())
     with ThreadPoolExecutor(len(parts)) as pool:
-        timing = measure(lambda: list(pool.map(np.max, parts)), budget=0.1)
+        timing = measure(lambda: list(pool.map(np.max, parts)), budget=0.15, rounds=20)
     return data.nbytes / min(timing.samples)
 
 

@@ -34,6 +34,9 @@ def gmm_grid(scale: Scale = "full", seed: int = 0) -> list[Case]:
     ):
         small = shape[0] < 1000
         slow = not small and (dtype == "float32" or (covariance, method) == ("full", "fit"))
+        slow |= shape[2] == 64 and (
+            method == "fit" or (covariance, method) == ("full", "iteration")
+        )
         iterations = SMALL_ITERATIONS if small else FIT_ITERATIONS if method == "fit" else 2
         if scale == "full" or (dtype == "float64" if scale == "quick" else not slow):
             cases.append(
