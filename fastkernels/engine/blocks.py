@@ -15,21 +15,31 @@ USUAL_BLOCK_WORK = 2e7  # hides the cost of calling a kernel from Python
 LARGEST_BLOCK_WORK = 2e9  # Ctrl-C waits for a block to end
 LARGEST_BLOCK_BYTES = 8 << 20  # a block may have to be copied
 USUAL_BLOCK_LIMIT = 64
+LONG_COLUMN = LARGEST_BLOCK_BYTES // 8
 
 
-def block_count(work: float, n_bytes: float) -> int:
+def block_count(work: float, n_bytes: float, usual_limit: int = USUAL_BLOCK_LIMIT) -> int:
     """How many blocks to cut a job into: a power of two, which common core counts divide."""
     wanted = 1 if work < SMALLEST_SPLIT_WORK else 2
-    wanted = max(wanted, min(int(work / USUAL_BLOCK_WORK), USUAL_BLOCK_LIMIT))
+    wanted = max(wanted, min(int(work / USUAL_BLOCK_WORK), usual_limit))
     needed = int(max(work / LARGEST_BLOCK_WORK, n_bytes / LARGEST_BLOCK_BYTES)) + 1
     return 1 << (max(wanted, needed) - 1).bit_length()
 
 
 def split_rows(n_rows: int, row_work: float, row_bytes: float) -> list[slice]:
     """Cut rows into even blocks. All but the last hold whole vectors."""
-    count = block_count(n_rows * row_work, n_rows * row_bytes)
+    work, n_bytes = n_rows * row_work, n_rows * row_bytes
+    if work < SMALLEST_SPLIT_WORK and n_bytes < LARGEST_BLOCK_BYTES:
+        return [slice(0, n_rows)]
+    # Each block brings its own statistics to clear and merge, which short blocks cannot repay.
+    count = block_count(work, n_bytes, usual_limit=min(USUAL_BLOCK_LIMIT, n_rows // 4096))
     size = -(-max(n_rows, 1) // (count * 64)) * 64
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+def column_spans(n_rows: int) -> list[slice]:
+    """Pieces of a column of labels or weights, each small enough to copy."""
+    return split_rows(n_rows, 0, 8)
 
 
 def kernel_input(array: np.ndarray, dtype: DTypeLike = None) -> np.ndarray:
@@ -88,13 +98,14 @@ class LocalData(ABC):
         finish: Callable[[Any], Any] | None = None,
     ) -> Any:
         """See `Data.total`."""
-        running = None
+        spans, running = self.spans(row_work), None
 
         def merge(part: Any) -> None:
             nonlocal running
             running = add_statistics(running, part)
 
-        for_each(
-            lambda span: statistics(self.block(span)), self.spans(row_work), self.n_jobs, merge
-        )
+        if len(spans) == 1:
+            running = statistics(self.block(spans[0]))
+        else:
+            for_each(lambda span: statistics(self.block(span)), spans, self.n_jobs, merge)
         return finish(running) if finish else running

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+from fastkernels.engine.blocks import LONG_COLUMN, column_spans
 from fastkernels.engine.cluster import is_dask
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -174,7 +175,7 @@ def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, Any]:
         distinct = np.unique(y).compute()
         classes = encode_labels(distinct, len(distinct))[0]
         return classes, y.map_blocks(classes.searchsorted, dtype=np.int64)
-    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iubU"):
+    if not (type(y) in (np.ndarray, np.memmap) and y.ndim == 1 and y.dtype.kind in "iubU"):
         from sklearn.utils.multiclass import check_classification_targets
 
         y = column_or_1d(y, warn=True)
@@ -183,5 +184,15 @@ def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, Any]:
             check_classification_targets(y)
     if len(y) != n_rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
-    classes = np.array(sorted(set(y)), dtype=object) if y.dtype.kind == "O" else np.unique(y)
-    return classes, classes.searchsorted(y)
+    if y.dtype.kind == "O":
+        classes = np.array(sorted(set(y)), dtype=object)
+    elif n_rows <= LONG_COLUMN:
+        classes = np.unique(y)
+    else:
+        classes = np.unique(np.concatenate([np.unique(y[span]) for span in column_spans(n_rows)]))
+    if n_rows <= LONG_COLUMN:
+        return classes, classes.searchsorted(y)
+    positions = np.empty(n_rows, np.min_scalar_type(-len(classes)))  # X may be larger than memory
+    for span in column_spans(n_rows):
+        positions[span] = classes.searchsorted(y[span])
+    return classes, positions

@@ -1,21 +1,39 @@
 """Tables as blocks of rows: arrays, memory maps and Dask arrays."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastkernels.engine.blocks import Data, LocalData, kernel_input, split_rows
+from fastkernels.engine.blocks import (
+    Data,
+    LocalData,
+    add_statistics,
+    column_spans,
+    kernel_input,
+    split_rows,
+)
 from fastkernels.engine.checks import check_memory, float_type
 from fastkernels.engine.cluster import ClusterData
 from fastkernels.engine.threads import for_each
+from fastkernels.kernels.layout import copy_column_major
 
 # A table that kernels cannot read as it is gets converted once if it is smaller than this, and
 # otherwise block by block on every pass.
 LARGEST_COPY_BYTES = 64 << 20
+_FEW_VALUES = 10_000
 NO_WEIGHTS = kernel_input(np.empty(0))
+
+
+def row_major(X: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """Rows as kernels read them."""
+    if X.size > _FEW_VALUES and X.strides[0] < X.strides[1] and X.dtype == dtype:
+        rows = np.empty(X.shape, dtype)  # DataFrames come this way, and NumPy is slow to turn them
+        copy_column_major(np.lib.stride_tricks.as_strided(X, writeable=False), rows)
+        X = rows
+    return kernel_input(X, dtype)
 
 
 class Block(NamedTuple):
@@ -57,6 +75,13 @@ class Rows(LocalData):
         rows._whole, rows.groups = block, block.groups()
         return rows
 
+    def __sizeof__(self) -> int:
+        return self.X.nbytes  # which tells Dask to move tasks to the rows, not rows to the tasks
+
+    def tally(self, span: slice) -> tuple[np.ndarray, np.ndarray]:
+        weights, groups = (None if c is None else c[span] for c in (self.weights, self.groups))
+        return _tally(span.stop - span.start, weights, groups, self.n_groups)
+
     def spans(self, row_work: float) -> list[slice]:
         if row_work not in self._spans:
             self._spans[row_work] = split_rows(len(self.X), row_work, 8 * self.X.shape[1])
@@ -85,7 +110,7 @@ class Rows(LocalData):
             X = X.take(order, axis=0)
             weights, targets = (None if c is None else c[order] for c in (weights, targets))
         weights = NO_WEIGHTS if weights is None else kernel_input(weights, np.float64)
-        return Block(kernel_input(X, float_type(X)), weights, bounds, targets)
+        return Block(row_major(X, float_type(X)), weights, bounds, targets)
 
 
 def as_data(
@@ -115,7 +140,7 @@ def as_data(
 def group_totals(data: Data) -> tuple[np.ndarray, np.ndarray]:
     """For each group, the number of rows that carry weight, and their total weight."""
     if isinstance(data, Rows):  # no need to touch X
-        return _tally(len(data.X), data.weights, data.groups, data.n_groups)
+        return reduce(add_statistics, map(data.tally, column_spans(len(data.X))))
     return data.total(_tally_block, 0)
 
 
@@ -162,8 +187,13 @@ def map_rows(
         chunks, lost_axes = (X.chunks[0], *shape), () if shape else 1
         return X.map_blocks(task, chunks=chunks, drop_axis=lost_axes, meta=meta, name=None)
 
-    check_memory(len(X) * np.dtype(dtype).itemsize * (shape[0] if shape else 1), "The result")
+    check_memory(8 * len(X) * (shape[0] if shape else 1), "The result")
     out = np.empty((len(X), *shape), dtype)
     spans = split_rows(len(X), row_work, 8 * X.shape[1])
-    for_each(lambda span: fill(kernel_input(X[span], float_dtype), out[span]), spans, n_jobs)
+    if len(X) == 0:  # a Dask array may have empty chunks
+        return out
+    if len(spans) == 1:
+        fill(row_major(X, float_dtype), out)
+    else:
+        for_each(lambda span: fill(row_major(X[span], float_dtype), out[span]), spans, n_jobs)
     return out

@@ -14,7 +14,7 @@ from fastkernels.kernels.gaussian.densities import Components
 from fastkernels.kernels.gaussian.e_step import e_step
 from fastkernels.kernels.gaussian.evaluate import LABELS, LOG_DENSITIES, evaluate
 from fastkernels.kernels.gaussian.m_step import log_normalizers
-from fastkernels.kernels.gaussian.moments import Sums
+from fastkernels.kernels.gaussian.sums import Sums
 from fastkernels.kernels.gaussian.weighted_sums import weighted_sums
 
 _FLOATS = (np.float32, np.float64)
@@ -138,7 +138,7 @@ class Densities:
     def expect(
         self, block: Block, active: np.ndarray, hard: bool = False
     ) -> tuple[np.ndarray, Sums]:
-        """The E-step on a block: each active group's log-likelihood, and moments about `centres`."""
+        """The E-step on a block: active groups' log-likelihoods, and moments about `centres`."""
         X, row_weights, bounds, _ = block
         scores, sums = np.zeros(self.n_groups), self._empty_sums()
         if not e_step(

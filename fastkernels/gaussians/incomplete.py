@@ -15,7 +15,7 @@ from fastkernels.kernels.gaussian.missing import (
     expected_sums,
     marginal_log_densities,
 )
-from fastkernels.kernels.gaussian.moments import Sums
+from fastkernels.kernels.gaussian.sums import Sums
 
 _CHUNK_VALUES = 1 << 16  # rows × components held at a time
 

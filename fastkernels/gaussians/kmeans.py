@@ -1,19 +1,17 @@
-"""k-means on a sample: EM with hard assignments and a fixed, spherical covariance."""
+"""k-means on a weighted sample, for each of its groups."""
 
-from functools import partial
+import math
 
 import numpy as np
 
-from fastkernels.engine.blocks import LARGEST_BLOCK_WORK, kernel_input
-from fastkernels.engine.em import run_em
-from fastkernels.engine.rows import Block, Rows
-from fastkernels.gaussians.densities import Densities
-from fastkernels.kernels.gaussian.seeding import seed_centres
+from fastkernels.engine.blocks import LARGEST_BLOCK_WORK, SMALLEST_SPLIT_WORK, kernel_input
+from fastkernels.engine.rows import Block
+from fastkernels.engine.threads import for_each
+from fastkernels.kernels.gaussian.kmeans import lloyd_steps, seed_centres
 from fastkernels.kernels.simd import WIDE
 
 _MAX_ITER = 100
-_TINY = 1e-300
-_TOLERANCE = 3e-4  # the relative fall in inertia that is worth another iteration
+_TOLERANCE = 5e-4  # for d × the relative fall in inertia, which is twice the gain in log-likelihood
 
 
 def kmeans_centres(
@@ -29,15 +27,9 @@ def kmeans_centres(
     With max_iter=0 they are the k-means++ seeds.
     """
     sample = without_gaps(sample, count)
-    if count == 1 and max_iter:
-        masses = np.add.reduceat(sample.weights, sample.bounds[:-1])[:, None]
-        return np.add.reduceat(sample.X * sample.weights[:, None], sample.bounds[:-1]) / masses
     origin = sample.X[0]
     scaled = sample._replace(X=kernel_input((sample.X - origin) / spread, sample.X.dtype))
-    seeds = seed_rows(scaled, count, rng)
-    if not max_iter:
-        return sample.X[seeds].astype(np.float64)
-    return lloyd(scaled, scaled.X[seeds], max_iter, n_jobs)[0] * spread + origin
+    return kmeans(scaled, count, rng, max_iter, n_jobs)[0] * spread + origin
 
 
 def without_gaps(sample: Block, count: int) -> Block:
@@ -56,43 +48,33 @@ def without_gaps(sample: Block, count: int) -> Block:
     return sample._replace(X=kernel_input(np.where(gaps, np.nanmean(sample.X, axis=0), sample.X)))
 
 
-def seed_rows(sample: Block, count: int, rng: np.random.Generator) -> np.ndarray:
-    """The row numbers of `count` k-means++ seeds for each group."""
-    (n, d), dtype = sample.X.shape, sample.X.dtype
-    columns = np.zeros((d, n + WIDE.lane_count(dtype.itemsize)), dtype)
-    columns[:, :n] = sample.X.T
-    weights, closeness = (
-        (sample.weights / sample.weights.max()).astype(dtype),
-        np.full(n, -np.inf, dtype),
-    )
-    n_groups, n_trials = len(sample.bounds) - 1, 2 + int(np.log(count))
-    uniforms, chosen = (
-        rng.random((n_groups, count, n_trials)),
-        np.empty((n_groups, count), np.int64),
-    )
-    at_a_time = max(1, int(LARGEST_BLOCK_WORK / (n * d * n_trials)))
-    for group, rows in enumerate(sample.group_rows()):
-        for first in range(0, count, at_a_time):
-            turns = group, slice(first, first + at_a_time)
-            seed_centres(
-                columns, weights, rows.start, rows.stop, uniforms[turns], closeness, chosen[turns]
-            )
-    return chosen.ravel()
-
-
-def lloyd(
-    sample: Block, centres: np.ndarray, max_iter: int, n_jobs: int | None
+def kmeans(
+    sample: Block, count: int, rng: np.random.Generator, max_iter: int, n_jobs: int | None
 ) -> tuple[np.ndarray, float]:
-    """Move each centre to the mean of its nearest rows. Also returns the last step's inertia."""
-    n_groups, d = len(sample.bounds) - 1, centres.shape[1]
-    rows, centres = Rows.of(sample, n_jobs), np.array(centres, sample.X.dtype)
-    nearest = Densities.of_distances(centres, n_groups, centres.dtype)  # a view: it follows them
+    """`count` centres for each group of complete, scaled rows, and the mean squared error."""
+    X, (n, d) = sample.X, sample.X.shape
+    columns = np.zeros((d, n + WIDE.lane_count(X.itemsize)), X.dtype)
+    columns[:, :n] = X.T
+    weights = (sample.weights * (n / sample.weights.sum())).astype(X.dtype, copy=False)
+    closeness, groups = np.full(n, -np.inf, X.dtype), sample.group_rows()
+    uniforms = rng.random((len(groups), count, 2 + int(math.log(count))))
+    centres, inertias = np.empty((len(groups), count, d), X.dtype), [math.inf] * len(groups)
 
-    def iterate(active: np.ndarray) -> np.ndarray:
-        expect = partial(nearest.expect, active=active, hard=True)
-        scores, (counts, first, _) = rows.total(expect, nearest.row_work / n_groups)
-        centres[:] += first[:, :d] / np.maximum(counts, _TINY)[:, None]
-        return np.log(_TINY - 2 * scores)
+    def cluster(group: int) -> None:
+        start, stop = groups[group].start, groups[group].stop
+        # Kernels get a bounded amount of work at a time, so that Ctrl-C is heard.
+        passes = int(LARGEST_BLOCK_WORK / ((stop - start) * d))
+        for first in range(0, count, seeds := 1 + passes // uniforms.shape[2]):
+            turns = group, slice(first, first + seeds)
+            seed_centres(columns, weights, start, stop, uniforms[turns], closeness, centres[turns])
+        for done in range(0, max_iter, steps := 1 + passes // count):
+            limits = min(steps, max_iter - done), _TOLERANCE / d, inertias[group]
+            inertias[group], settled = lloyd_steps(
+                columns, X, weights, start, stop, *limits, centres[group]
+            )
+            if settled:
+                break
 
-    trace = run_em(iterate, n_groups, max_iter, _TOLERANCE)
-    return centres.astype(np.float64, copy=False), float(np.exp(trace.final).sum())
+    worth_threads = 10 * n * count * (d + 8) > SMALLEST_SPLIT_WORK
+    for_each(cluster, range(len(groups)), n_jobs if worth_threads else 1)
+    return centres.reshape(-1, d).astype(np.float64, copy=False), sum(inertias) / n

@@ -16,7 +16,7 @@ from fastkernels.kernels.gaussian.m_step import (
     factorize,
     m_step,
 )
-from fastkernels.kernels.gaussian.moments import Sums
+from fastkernels.kernels.gaussian.sums import Sums
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
 

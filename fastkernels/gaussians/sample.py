@@ -19,13 +19,14 @@ _QUANTILE_BINS = 16
 _NORMAL_BIN_WIDTH = 3.15 / _QUANTILE_BINS  # the median width of those bins, for N(0, 1)
 _FLOOR_PER_SQUARED_GAP = 1e-3
 _CONSTANT_COLUMN_FLOOR = 1e-6
+_SQUARABLE = {4: 1e15, 8: 1e140}  # by bytes in a float
 
 
 class Columns(NamedTuple):
     """Each column's own units. Both follow its scale, and ignore offsets and empty stretches."""
 
     spread: np.ndarray  # a standard deviation with the space between clusters closed up
-    resolution: np.ndarray  # the median gap between distinct values; 0 for a constant column
+    resolution: np.ndarray  # the lower decile of gaps between distinct values; 0 if constant
 
     def in_common_units(self) -> "Columns":
         """The same with one spread for all, for a model that takes all columns to be alike."""
@@ -54,23 +55,31 @@ def describe_columns(X: np.ndarray) -> Columns:
     last = np.maximum((ordered == ordered).sum(axis=1) - 1, 0)
     places = last[:, None] * np.arange(_QUANTILE_BINS + 1) // _QUANTILE_BINS
     quantiles = ordered[np.arange(len(ordered))[:, None], places]
-    resolution = _median_gap(ordered)
+    resolution = _typical_gap(ordered, 0.1)
     if not resolution.all():  # the rows skipped above may hold a rare value
         extent = np.nan_to_num(np.fmax.reduce(X) - np.fmin.reduce(X))
         resolution = np.where(resolution > 0, resolution, extent)
     # Few distinct values leave most bins empty; such a column spreads over its own range.
     extent = np.fmax(quantiles[:, -1] - quantiles[:, 0], resolution)
-    spread = np.minimum(_median_gap(quantiles) / _NORMAL_BIN_WIDTH, extent / 2)
-    return Columns(np.where(spread > 0, spread, np.where(extent > 0, extent, 1.0)), resolution)
+    spread = np.minimum(_typical_gap(quantiles, 0.5) / _NORMAL_BIN_WIDTH, extent / 2)
+    spread = np.where(spread > 0, spread, np.where(extent > 0, extent, 1.0))
+    limit = _SQUARABLE[X.itemsize]
+    if not 1 / limit < spread.min() <= spread.max() < limit:
+        column = abs(np.log(spread)).argmax()
+        raise ValueError(
+            f"Column {column} of X varies by about {spread[column]:.0e}, which is too large or "
+            f"too small to square in {X.dtype}. Rescale it."
+        )
+    return Columns(spread, resolution)
 
 
-def _median_gap(ordered: np.ndarray) -> np.ndarray:
-    """The lower median of the positive gaps in each sorted row, or 0 if it has none."""
+def _typical_gap(ordered: np.ndarray, quantile: float) -> np.ndarray:
+    """A quantile of the positive gaps in each sorted row, or 0 if it has none."""
     if ordered.shape[1] < 2:
         return np.zeros(len(ordered))
     gaps = np.fmax(ordered[:, 1:] - ordered[:, :-1], 0)
     gaps.sort()
-    return gaps[np.arange(len(gaps)), -1 - (gaps > 0).sum(axis=1) // 2]
+    return gaps[np.arange(len(gaps)), -1 - ((gaps > 0).sum(axis=1) * (1 - quantile)).astype(int)]
 
 
 def on_sample(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastkernels.kernels.gaussian.moments import PADDING, Sums
+from fastkernels.kernels.gaussian.sums import PADDING, Sums
 
 
 def empty_sums(n_components: int, d: int, *, matrices: bool) -> Sums:

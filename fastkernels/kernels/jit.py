@@ -1,7 +1,9 @@
 """How kernels are compiled and cached. Every Numba option is chosen here."""
 
 import hashlib
+import logging
 import re
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -9,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from numba import njit
+from numba.core import event
 
 # No fastmath: its flags let LLVM assume that -inf and NaN never occur, and kernels rely on both.
 _SHARED = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -31,13 +34,44 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def step(function: Callable[..., Any]) -> Any:
-    """Compile a part of a kernel. It cannot allocate or return arrays, and Python cannot call it."""
+    """Compile a part of a kernel. It cannot allocate, and Python cannot call it."""
     return njit(**_INTERNAL)(function)
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a `step` that is always inlined, as one that takes or returns vectors should be."""
     return njit(**INLINE_OPTIONS)(function)
+
+
+class _CompileNotice(event.Listener):
+    """Logs, once in a process, why a call is taking seconds."""
+
+    PATIENCE_SECONDS = 1.0
+
+    def __init__(self) -> None:
+        self.patience, self.depth, self.since = self.PATIENCE_SECONDS, 0, 0.0
+
+    def on_start(self, compile_event: event.Event) -> None:
+        self._count(compile_event, 1)
+
+    def on_end(self, compile_event: event.Event) -> None:
+        self._count(compile_event, -1)
+
+    def _count(self, compile_event: event.Event, change: int) -> None:
+        function = compile_event.data["dispatcher"].py_func
+        if self.patience < 0 or not str(function.__module__).startswith("fastkernels."):
+            return
+        now = time.monotonic()
+        self.patience -= now - self.since if self.depth else 0
+        self.depth, self.since = self.depth + change, now
+        if self.patience < 0:
+            logging.getLogger("fastkernels").warning(
+                "fastkernels is compiling kernels for this CPU, which takes some seconds, once. "
+                "`fastkernels warm` does it ahead of time."
+            )
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 @cache

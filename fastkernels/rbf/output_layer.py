@@ -58,7 +58,7 @@ class Design(NamedTuple):
 def solve_ridge(
     data: Data, design: Design, origin: np.ndarray, n_rows: int, alpha: float | None
 ) -> Solution:
-    """Minimise Σ w ‖y - Wφ - b‖² + alpha ‖W‖². With no alpha, generalised cross-validation picks it.
+    """Minimise Σ w ‖y - Wφ - b‖² + alpha ‖W‖². With no alpha, cross-validation picks it.
 
     `origin` is any typical row of [Φ Y]; sums about it keep their digits.
     """

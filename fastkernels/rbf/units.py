@@ -9,7 +9,7 @@ from fastkernels.engine.checks import check_finite
 from fastkernels.engine.rows import Block, Rows, group_totals
 from fastkernels.gaussians.densities import Densities
 from fastkernels.gaussians.fitting import refine
-from fastkernels.gaussians.kmeans import lloyd, seed_rows
+from fastkernels.gaussians.kmeans import kmeans
 from fastkernels.gaussians.parameters import Floor, relative_floor
 from fastkernels.gaussians.sample import column_spread
 from fastkernels.gaussians.settings import Settings
@@ -67,11 +67,10 @@ def place_units(sample: Block, layout: Layout, rng: np.random.Generator) -> Unit
         (_groups_of(sample, layout.counts == count), count)
         for count in sorted(set(layout.counts.tolist()) - {0})
     ]
-    clusters = [_kmeans(part, count, rng, layout.n_jobs) for part, count in batches]
+    clusters = [kmeans(part, count, rng, _KMEANS_STEPS, layout.n_jobs) for part, count in batches]
     centres = np.concatenate([centres for centres, _ in clusters])
-    common = _common_variance(
-        centres, sum(inertia for _, inertia in clusters) / sample.weights.sum()
-    )
+    errors = [error * len(part.X) for (part, _), (_, error) in zip(batches, clusters, strict=True)]
+    common = _common_variance(centres, sum(errors) / len(sample.X))
     if layout.by_em or layout.covariance_type != "spherical":
         shaped = [
             _shape(part, cluster[0], common, layout)
@@ -89,12 +88,6 @@ def _groups_of(sample: Block, wanted: np.ndarray) -> Block:
     rows, sizes = wanted[sample.groups()], np.diff(sample.bounds)[wanted]
     bounds = np.concatenate([[0], sizes.cumsum()])
     return Block(kernel_input(sample.X[rows]), kernel_input(sample.weights[rows]), bounds)
-
-
-def _kmeans(
-    sample: Block, count: int, rng: np.random.Generator, n_jobs: int | None
-) -> tuple[np.ndarray, float]:
-    return lloyd(sample, sample.X[seed_rows(sample, count, rng)], _KMEANS_STEPS, n_jobs)
 
 
 def _common_variance(centres: np.ndarray, mean_squared_error: float) -> float:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from fastkernels.kernels.gaussian.densities import Components, Slabs, log_densities
-from fastkernels.kernels.gaussian.moments import Sums, add_moments, moment_space
+from fastkernels.kernels.gaussian.moments import add_moments, moment_space
 from fastkernels.kernels.gaussian.softmax import best_of, negligible_log, rescale, sum_exp
+from fastkernels.kernels.gaussian.sums import Sums
 from fastkernels.kernels.gaussian.tiles import TILE_ROWS, read_tile, tile_shape
 from fastkernels.kernels.jit import inline, kernel
 from fastkernels.kernels.simd import (
@@ -63,7 +64,7 @@ def e_step(
     d, count = X.shape[1], components.log_norms.shape[1]
     tile, logs = scratch(X, tile_shape(X, d)), scratch(X, tile_shape(X, count))
     slabs = Slabs(scratch(X, (d, lanes(WIDE, X))), scratch(X, (d, lanes(WIDE, X))))
-    space = moment_space(X, sums)
+    space = moment_space(X, centres, sums)
     for group in range(len(active)):
         if not active[group]:
             continue
@@ -74,5 +75,5 @@ def e_step(
             log_densities(tile, n, components, group, slabs, logs)
             log_likelihoods[group] += _responsibilities(logs, count, n, row_weights, start, hard)
             rows = X[start : start + n]
-            add_moments(rows, tile, logs, centres, group * count, count, space, sums)
+            add_moments(rows, tile, logs, group * count, count, space, sums)
     return True

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastkernels.kernels.gaussian.moments import Sums
+from fastkernels.kernels.gaussian.sums import Sums
 from fastkernels.kernels.jit import inline, kernel, step
 from fastkernels.kernels.simd import NARROW, fma, lanes, load_first, scratch, total, zeros
 

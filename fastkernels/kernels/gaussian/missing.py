@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkernels.kernels.gaussian.m_step import HALF_LOG_TWO_PI, dot, inverse_cholesky
-from fastkernels.kernels.gaussian.moments import Sums
+from fastkernels.kernels.gaussian.sums import Sums
 from fastkernels.kernels.jit import kernel, step
 from fastkernels.kernels.simd import scratch
 

@@ -1,30 +1,25 @@
-"""Weighted moments of a tile about each component's centre, summed in float64.
-
-With e = x - centre and weight r, they are Σ r, Σ r e, and Σ r e eᵀ or its diagonal. Sums about the
-centre lose no digits to an offset in the data.
-"""
+"""Adding a tile's moments to the sums, by the cheaper route for each component."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fastkernels.kernels.gaussian.tiles import TILE_ROWS, round_up
-from fastkernels.kernels.jit import inline, kernel, step
+from fastkernels.kernels.gaussian.dense_moments import add_dense_scatter, add_feature_pair
+from fastkernels.kernels.gaussian.sparse_moments import (
+    add_sparse_diagonal,
+    add_sparse_scatter,
+    choose_weighted,
+)
+from fastkernels.kernels.gaussian.sums import PADDING, Sums
+from fastkernels.kernels.gaussian.tiles import TILE_ROWS, round_up, tile_shape
+from fastkernels.kernels.jit import kernel, step
 from fastkernels.kernels.simd import (
     NARROW,
-    REGISTER_BYTES,
     WIDE,
-    Shape,
-    accumulate,
-    column_across,
-    fma,
     full,
-    lane_bits,
     lanes,
     load,
     load_first,
-    lowest_bit,
-    row_sums,
     scratch,
     sqrt,
     store,
@@ -33,132 +28,31 @@ from fastkernels.kernels.simd import (
     zeros,
 )
 
-PADDING = 16  # sums have a multiple of this many features, so that whole vectors fit
-
-TWIN = Shape(registers=2)
-TWO_FEATURES = Shape(rows=2, registers=2)
-BLOCK_ROWS = 8 if REGISTER_BYTES == 64 else 4
-BLOCK = Shape(rows=BLOCK_ROWS, registers=2)
-HALF_BLOCK = Shape(rows=BLOCK_ROWS, registers=1)
-BATCH_BYTES = 32 << 10  # deviations are multiplied in batches that fit the first-level cache
-
-
-class Sums(NamedTuple):
-    """Running moments, with features padded to a multiple of `PADDING`."""
-
-    counts: np.ndarray  # components
-    first: np.ndarray  # components × features
-    second: np.ndarray  # components × (1 for the diagonal, or features: lower triangle) × features
+FEW_FEATURES = 4  # up to here, a scatter matrix is not worth the square roots of the weights
+CACHED_FEATURES = 8  # this many rows of a tile stay in the first-level cache
 
 
 class MomentSpace(NamedTuple):
     """Working space for `add_moments`."""
 
-    centre: np.ndarray
+    centres: np.ndarray  # padded like the sums
     chosen: np.ndarray  # the samples whose weight is not zero
-    deviations: np.ndarray
+    by_pairs: np.ndarray  # the components that are left to `add_feature_pair`
+    dense: np.ndarray  # deviations, features × samples
+    sparse: np.ndarray  # deviations, samples × features
 
 
 @kernel
-def moment_space(X: np.ndarray, sums: Sums) -> MomentSpace:
-    padded = sums.first.shape[1]
-    batch = max(48, BATCH_BYTES // (padded * X.itemsize)) if sums.second.shape[1] > 1 else 0
-    deviations = scratch(X, (min(batch, len(X), TILE_ROWS), padded | PADDING))
-    return MomentSpace(scratch(X, padded), np.empty(TILE_ROWS, np.uintp), deviations)
-
-
-@inline
-def _along_samples(
-    tile: np.ndarray, n: int, d: int, r: np.ndarray, centre: np.ndarray, sums: Sums, c: int
-) -> None:
-    """Every sample, with samples along the lanes: best for few features, or for diagonals."""
-    diagonal = sums.second.shape[1] == 1
-    for j in range(0, d, 2):
-        centres = column_across(TWO_FEATURES, centre, j)
-        first = second = zeros(TWO_FEATURES, tile)
-        for s in range(0, n, lanes(TWIN, tile)):
-            e = load(TWO_FEATURES, tile, (j, s)) - centres
-            weighted = load(TWIN, r, s) * e
-            first += weighted
-            second = fma(weighted, e, second)
-        accumulate(row_sums(first), sums.first, (c, j))
-        if diagonal:
-            accumulate(row_sums(second), sums.second, (c, 0, j))
-            continue
-        for i in range(j, d):
-            second = zeros(TWO_FEATURES, tile)
-            for s in range(0, n, lanes(TWIN, tile)):
-                weighted = load(TWIN, r, s) * (load(TWIN, tile, (i, s)) - centre[i])
-                second = fma(weighted, load(TWO_FEATURES, tile, (j, s)) - centres, second)
-            accumulate(row_sums(second), sums.second, (c, i, j))
-
-
-@inline
-def _diagonal_along_features(
-    rows: np.ndarray, chosen: np.ndarray, r: np.ndarray, centre: np.ndarray, sums: Sums, c: int
-) -> None:
-    d = rows.shape[1]
-    for j in range(0, d, lanes(NARROW, rows)):
-        centres = load(NARROW, centre, j)
-        first = second = zeros(NARROW, rows)
-        for m in range(len(chosen)):
-            e = load_first(NARROW, rows, (chosen[m], j), d - j) - centres
-            weighted = e * r[chosen[m]]
-            first += weighted
-            second = fma(weighted, e, second)
-        accumulate(first, sums.first, (c, j))
-        accumulate(second, sums.second, (c, 0, j))
-
-
-@inline
-def _block_product(
-    block: Shape, row: Shape, E: np.ndarray, m: int, out: np.ndarray, i: int, j: int
-) -> None:
-    product = zeros(block, E)
-    for s in range(m):
-        product = fma(column_across(block, E, (s, i)), load(row, E, (s, j)), product)
-    accumulate(product, out, (i, j))
-
-
-@step
-def add_scatter(E: np.ndarray, m: int, d: int, out: np.ndarray) -> None:
-    """Add EᵀE, over the first m rows and d columns of a padded E, to the lower triangle of out."""
-    width = lanes(NARROW, E)
-    for i in range(0, d, BLOCK_ROWS):
-        end = round_up(min(i + BLOCK_ROWS, d), width)
-        for j in range(0, end - width, 2 * width):
-            _block_product(BLOCK, TWIN, E, m, out, i, j)
-        if end % (2 * width):
-            _block_product(HALF_BLOCK, NARROW, E, m, out, i, end - width)
-
-
-@inline
-def _full_along_features(
-    rows: np.ndarray, chosen: np.ndarray, root_r: np.ndarray, space: MomentSpace, sums: Sums, c: int
-) -> None:
-    """With E = √r e, the scatter matrix is EᵀE."""
-    d, E = rows.shape[1], space.deviations
-    for j in range(0, d, lanes(NARROW, rows)):
-        centres = load(NARROW, space.centre, j)
-        first = zeros(NARROW, rows)
-        for m in range(len(chosen)):
-            root = root_r[chosen[m]]
-            scaled = (load_first(NARROW, rows, (chosen[m], j), d - j) - centres) * root
-            store(scaled, E, (m, j))
-            first = fma(scaled, root, first)
-        accumulate(first, sums.first, (c, j))
-    add_scatter(E, len(chosen), d, sums.second[c])
-
-
-@inline
-def _choose(r: np.ndarray, n: int, chosen: np.ndarray) -> None:
-    m = 0
-    for s in range(0, n, lanes(WIDE, r)):
-        bits = lane_bits(load(WIDE, r, s) > 0.0)
-        while bits:
-            chosen[m] = s + lowest_bit(bits)
-            bits &= bits - 1
-            m += 1
+def moment_space(X: np.ndarray, centres: np.ndarray, sums: Sums) -> MomentSpace:
+    d, padded = X.shape[1], scratch(X, sums.first.shape)
+    for c in range(len(centres)):
+        for j in range(0, d, lanes(NARROW, X)):
+            store(load_first(NARROW, centres, (c, j), d - j), padded, (c, j))
+    matrices = sums.second.shape[1] > 1
+    dense = scratch(X, tile_shape(X, d if matrices and d > FEW_FEATURES else 0))
+    sparse = scratch(X, (min(len(X), TILE_ROWS) if matrices else 0, padded.shape[1] | PADDING))
+    indices = np.empty(TILE_ROWS + len(centres), np.uintp)
+    return MomentSpace(padded, indices[:TILE_ROWS], indices[TILE_ROWS:], dense, sparse)
 
 
 @step
@@ -166,7 +60,6 @@ def add_moments(
     rows: np.ndarray,
     tile: np.ndarray,
     weights: np.ndarray,
-    centres: np.ndarray,
     first: int,
     count: int,
     space: MomentSpace,
@@ -175,17 +68,17 @@ def add_moments(
     """Add the moments of `rows`, which `tile` holds transposed, for `count` components.
 
     weights[k] belongs to component first + k, is zero past the last row, and is used up.
-    Samples of zero weight are skipped where that pays.
     """
     n, d = rows.shape
     diagonal, width = sums.second.shape[1] == 1, lanes(NARROW, rows)
-    # Cycles, roughly, that a sample costs with samples or with features along the lanes.
+    # The cycles, roughly, that one sample costs on each route.
     vectors = round_up(d, width) // width
-    cost_along_samples = (d if diagonal else d * (d + 4) / 2) / width
-    cost_along_features = 2 + vectors * (3 if diagonal else 2 + d / 4)
+    dense_cost = (d if diagonal else min(d * (d + 3) / 2, (d + 6) ** 2 / 4)) / width
+    sparse_cost = 4 + 3 * vectors if diagonal else 12 + vectors * (3 + d / 3)
 
+    n_by_pairs = 0
     for k in range(count):
-        c, r = first + k, weights[k]
+        c, r, centre = first + k, weights[k], space.centres[first + k]
         mass = used = zeros(WIDE, r)
         for s in range(0, n, lanes(WIDE, r)):
             weight = load(WIDE, r, s)
@@ -195,20 +88,28 @@ def add_moments(
         if m == 0:
             continue
         sums.counts[c] += total(mass)
-        for j in range(0, d, width):
-            store(load_first(NARROW, centres, (c, j), d - j), space.centre, j)
 
-        if n * cost_along_samples <= m * cost_along_features:
-            _along_samples(tile, n, d, r, space.centre, sums, c)
+        is_dense = n * dense_cost <= m * sparse_cost
+        if is_dense and (diagonal or d <= FEW_FEATURES):
+            space.by_pairs[n_by_pairs] = k
+            n_by_pairs += 1
             continue
-        _choose(r, n, space.chosen)
+        if not is_dense:
+            choose_weighted(r, n, space.chosen)
         if diagonal:
-            _diagonal_along_features(rows, space.chosen[:m], r, space.centre, sums, c)
+            add_sparse_diagonal(rows, space.chosen[:m], r, centre, sums, c)
             continue
         for s in range(0, n, width):
             store(sqrt(load(NARROW, r, s)), r, s)
-        batch = -(m // (-m // len(space.deviations)))  # equal batches, as few as fit
-        for start in range(0, m, batch):
-            _full_along_features(
-                rows, space.chosen[start : min(start + batch, m)], r, space, sums, c
-            )
+        if is_dense:
+            add_dense_scatter(tile, n, d, r, centre, space.dense, sums, c)
+        else:
+            add_sparse_scatter(rows, space.chosen[:m], r, centre, space.sparse, sums, c)
+
+    for features in range(0, d, CACHED_FEATURES):
+        for number in range(n_by_pairs):
+            k = np.intp(space.by_pairs[number])
+            for j in range(features, min(features + CACHED_FEATURES, d), 2):
+                add_feature_pair(
+                    tile, n, d, j, weights[k], space.centres[first + k], sums, first + k
+                )

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastkernels.kernels.gaussian.moments import Sums, add_moments, moment_space
+from fastkernels.kernels.gaussian.moments import add_moments, moment_space
+from fastkernels.kernels.gaussian.sums import Sums
 from fastkernels.kernels.gaussian.tiles import TILE_ROWS, read_tile, tile_shape
 from fastkernels.kernels.jit import kernel
 from fastkernels.kernels.simd import WIDE, lanes, load_first, scratch, store, where
@@ -15,7 +16,7 @@ def weighted_sums(X: np.ndarray, weights: np.ndarray, centres: np.ndarray, sums:
     """Add the moments of X under rows × components weights. Returns False if X is not finite."""
     count = len(centres)
     tile, r = scratch(X, tile_shape(X, X.shape[1])), scratch(X, tile_shape(X, count))
-    space = moment_space(X, sums)
+    space = moment_space(X, centres, sums)
     for start in range(0, len(X), TILE_ROWS):
         n = min(TILE_ROWS, len(X) - start)
         if not read_tile(X, start, n, tile):
@@ -25,5 +26,5 @@ def weighted_sums(X: np.ndarray, weights: np.ndarray, centres: np.ndarray, sums:
             for s in range(0, n, lanes(WIDE, r)):
                 weight = load_first(WIDE, r, (k, s), n - s)
                 store(where(weight > SMALLEST_WEIGHT, weight, 0.0), r, (k, s))
-        add_moments(X[start : start + n], tile, r, centres, 0, count, space, sums)
+        add_moments(X[start : start + n], tile, r, 0, count, space, sums)
     return True

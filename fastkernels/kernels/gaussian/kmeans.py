@@ -1,10 +1,25 @@
-"""Greedy k-means++: each new centre is the best of a few rows drawn by squared distance."""
+"""k-means on a sample that is held transposed: greedy k-means++ seeds, and Lloyd's steps."""
 
 import numpy as np
 
 from fastkernels.kernels.gaussian.densities import axis_aligned_log_densities
+from fastkernels.kernels.gaussian.softmax import best_of
+from fastkernels.kernels.gaussian.tiles import round_up
 from fastkernels.kernels.jit import kernel
-from fastkernels.kernels.simd import WIDE, fma, lanes, load_first, maximum, scratch, total, zeros
+from fastkernels.kernels.simd import (
+    NARROW,
+    WIDE,
+    accumulate,
+    fma,
+    lanes,
+    load_first,
+    maximum,
+    scratch,
+    stack,
+    store,
+    total,
+    zeros,
+)
 
 
 @kernel
@@ -15,10 +30,11 @@ def seed_centres(
     stop: int,
     uniforms: np.ndarray,
     closeness: np.ndarray,
-    chosen: np.ndarray,
+    centres: np.ndarray,
 ) -> None:
     """Choose a centre for each row of `uniforms`, among samples `start` to `stop`.
 
+    Each is the best of a few samples drawn by squared distance.
     `columns` is features × samples, with a wide vector to spare at the end. `closeness` holds
     -½ × each sample's squared distance to its nearest centre, and -inf before the first.
     """
@@ -28,7 +44,7 @@ def seed_centres(
         scratch(columns, (n_trials, n + width)),
     )
     unit, no_norms = scratch(columns, (n_trials, 1, 1)), scratch(columns, n_trials)
-    picks, cumulative = np.empty(n_trials, np.uintp), scratch(uniforms, n)
+    cumulative = scratch(uniforms, n)
     for turn in range(len(uniforms)):
         is_first, mass = closeness[start] == -np.inf, 0.0
         for s in range(n):
@@ -45,7 +61,7 @@ def seed_centres(
                     high = middle
                 else:
                     low = middle + 1
-            picks[trial], unit[trial, 0, 0] = low, 1.0
+            unit[trial, 0, 0] = 1.0
             for j in range(d):
                 candidates[trial, j] = columns[j, start + low]
 
@@ -64,7 +80,52 @@ def seed_centres(
                 score = fma(load_first(WIDE, weights, start + s, n - s), nearest, score)
             if total(score) > best_score:
                 best, best_score = trial, total(score)
-        chosen[turn] = start + picks[best]
+        for j in range(d):
+            centres[turn, j] = candidates[best, j]
         for s in range(n):
             at = np.uintp(start + s)
             closeness[at] = max(closeness[at], trial_closeness[best, s])
+
+
+@kernel
+def lloyd_steps(
+    columns: np.ndarray,
+    X: np.ndarray,
+    weights: np.ndarray,
+    start: int,
+    stop: int,
+    max_steps: int,
+    tol: float,
+    inertia: float,
+    centres: np.ndarray,
+) -> tuple[float, bool]:
+    """Move each centre to the mean of its nearest samples, until the inertia falls by under `tol`.
+
+    `columns` is X transposed, as above. Returns the last inertia, and whether it had settled.
+    """
+    (count, d), width = centres.shape, lanes(WIDE, X)
+    unit, no_norms = scratch(X, (count, 1, 1)), scratch(X, count)
+    for k in range(count):
+        unit[k, 0, 0] = 1.0
+    closeness, nearest = scratch(X, (count, width)), scratch(X, (2, width))
+    for _ in range(max_steps):
+        shifts, masses = scratch(X, (count, round_up(d, width))), scratch(weights, count)
+        previous, inertia = inertia, 0.0
+        for s in range(start, stop, width):
+            axis_aligned_log_densities(columns, s, centres, unit, no_norms, 0, closeness, 0)
+            store(stack(best_of(closeness, count, 0)), nearest, (0, 0))
+            for lane in range(min(width, stop - s)):
+                k, weight = np.uintp(nearest[1, lane]), weights[np.uintp(s + lane)]
+                inertia -= 2 * weight * nearest[0, lane]
+                masses[k] += weight
+                for j in range(0, d, lanes(NARROW, X)):
+                    x = load_first(NARROW, X, (s + lane, j), d - j)
+                    accumulate(
+                        (x - load_first(NARROW, centres, (k, j), d - j)) * weight, shifts, (k, j)
+                    )
+        for k in range(count):
+            for j in range(d if masses[k] > 0 else 0):
+                centres[k, j] += shifts[k, j] / masses[k]
+        if previous - inertia <= tol * inertia:
+            return inertia, True
+    return inertia, False
