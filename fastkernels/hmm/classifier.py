@@ -1,0 +1,139 @@
+"""A classifier of whole sequences, with one hidden Markov model for each class."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import log_softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+
+from fastkernels.engine.checks import (
+    all_or_nothing,
+    check_choice,
+    check_fitted,
+    check_n_jobs,
+    encode_labels,
+)
+from fastkernels.hmm import queries
+from fastkernels.hmm.base import BaseHMM
+from fastkernels.hmm.categorical import CategoricalHMM
+from fastkernels.hmm.chain import check_distributions, log_of
+from fastkernels.hmm.distributed import is_distributed
+from fastkernels.hmm.gaussian import GaussianHMM
+from fastkernels.hmm.sequences import Sequences, check_collection
+from fastkernels.hmm.starts import Census
+from fastkernels.hmm.training import train, warn_about
+
+
+class HMMClassifier(ClassifierMixin, BaseEstimator):
+    """One hidden Markov model for each class. A sequence goes to the most probable class.
+
+    Sequences are a list of arrays of steps × features, or a 3-D array.
+
+    Parameters
+    ----------
+    hmm : BaseHMM, optional
+        Copied for each class, with any start values that are set on it. By default, three
+        left-right Gaussian states.
+    priors : None, "uniform" or array-like
+        Class probabilities, in the order of `classes_`. By default, the classes' frequencies.
+    n_jobs : int, optional
+        Threads; by default, as `hmm` says.
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    classes_, priors_ : ndarray
+    models_ : list of BaseHMM
+
+    Examples
+    --------
+    >>> ramp = np.linspace(0, 1, 20)[:, None]
+    >>> HMMClassifier().fit([ramp, ramp[::-1]], ["up", "down"]).predict([ramp[::2]]).tolist()
+    ['up']
+    """
+
+    def __init__(
+        self,
+        hmm: BaseHMM | None = None,
+        priors: ArrayLike | str | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.hmm = hmm
+        self.priors = priors
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @all_or_nothing
+    def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Fit each class's model to its own sequences. `y` has a label for each sequence."""
+        template = self._template()
+        sequences = self._checked(X, template, reset=True)
+        self.classes_, groups = encode_labels(y, len(sequences))
+        self.priors_ = self._checked_priors(np.bincount(groups))
+        if isinstance(template, CategoricalHMM):  # every class must know every symbol
+            kept = template._kept_values()
+            template.set_params(**template.survey(sequences, Census.of(sequences), kept))
+        self.models_ = [clone(template) for _ in self.classes_]
+        datasets = [sequences.select(groups == g) for g in range(len(self.classes_))]
+        train(self.models_, list(datasets), template.n_jobs, self.verbose or template.verbose)
+        warn_about(self.models_, [f"Class {label!r}: " for label in self.classes_.tolist()])
+        return self
+
+    def log_likelihoods(self, X: Any) -> np.ndarray:
+        """log p(sequence | class) as sequences × classes, without the priors."""
+        check_fitted(self, "models_")
+        sequences = self._checked(X, self.models_[0], reset=False)
+        return np.column_stack([queries.scores(m._prepared(), sequences) for m in self.models_])
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Log posterior probabilities, as sequences × classes."""
+        joint = self.log_likelihoods(X) + log_of(self.priors_)
+        hopeless = ~(joint.max(axis=1) > -np.inf)
+        if hopeless.any():
+            raise ValueError(
+                f"No class's model can produce sequence {hopeless.argmax()}. For symbols that "
+                "training never saw, set emissionprob_prior above 1."
+            )
+        return log_softmax(joint, axis=1)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Posterior probabilities, as sequences × classes."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each sequence's most probable class."""
+        best = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def _checked_priors(self, counts: np.ndarray) -> np.ndarray:
+        if not isinstance(self.priors, str | None):
+            return check_distributions("priors", self.priors, counts.shape)
+        check_choice("priors (unless numbers)", self.priors, (None, "uniform"))
+        return (
+            counts / counts.sum() if self.priors is None else np.full(len(counts), 1 / len(counts))
+        )
+
+    def _template(self) -> BaseHMM:
+        if not isinstance(self.hmm, BaseHMM | None):
+            raise ValueError(f"hmm must be one of fastkernels' HMMs; got {self.hmm!r}.")
+        template = (
+            GaussianHMM(3, topology="left-right", n_iter=100)
+            if self.hmm is None
+            else clone(self.hmm)
+        )
+        if self.n_jobs is not None:
+            template.n_jobs = self.n_jobs
+        template._check_settings()
+        return template
+
+    def _checked(self, X: Any, model: BaseHMM, reset: bool) -> Sequences:
+        check_n_jobs(self.n_jobs)
+        if is_distributed(X):
+            raise ValueError(
+                "HMMClassifier takes local sequences. With Dask, fit an HMM per class."
+            )
+        rows, bounds = check_collection(self, X, reset)
+        return Sequences(rows, bounds, n_jobs=model.n_jobs if self.n_jobs is None else self.n_jobs)

@@ -1,0 +1,142 @@
+"""Where training starts: a look at the data, a sample of its steps, and a guess at their states."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from fastkernels.engine.blocks import Data, LocalData, kernel_input, split_rows
+from fastkernels.engine.rows import NO_WEIGHTS, Block
+from fastkernels.gaussians.densities import Densities
+from fastkernels.gaussians.kmeans import kmeans_centres, without_gaps
+from fastkernels.gaussians.sample import on_sample
+from fastkernels.hmm.sequences import UNKNOWN, Sequences
+from fastkernels.kernels.gaussian.evaluate import LABELS
+
+
+class Census(NamedTuple):
+    n_sequences: int
+    n_steps: int
+    n_labelled: int
+    n_columns: int
+
+    @classmethod
+    def of(cls, data: Data) -> "Census":
+        totals = data.total(_count, 0)
+        if totals is None:
+            raise ValueError("X holds no sequences.")
+        *counts, widths = totals
+        if len(set(widths)) > 1:
+            raise ValueError(f"The sequences differ in their columns: {sorted(set(widths))}.")
+        return cls(*counts, widths[0])  # type: ignore[call-arg]
+
+
+def _count(part: Sequences) -> tuple[int, int, int, list[int]]:
+    labelled = 0 if part.states is None else int(np.count_nonzero(part.states != UNKNOWN))
+    return len(part), len(part.X), labelled, [part.X.shape[1]]
+
+
+class Sample(NamedTuple):
+    """Some steps of the training data, for a family of emissions to start from."""
+
+    X: np.ndarray  # float64, with NaN for missing values
+    weights: np.ndarray  # how many steps each one stands for
+    guides: np.ndarray  # its known state, or its place in a left-right model, or UNKNOWN
+
+    def block(self, n_centres: int) -> Block:
+        """All the rows as one group, with the gaps filled."""
+        whole = Block(self.X, self.weights, np.array([0, len(self.X)]))
+        return without_gaps(whole, len(self.X) + n_centres)
+
+    def labels(self, n_states: int, spread: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A state for each row: its guide, or else its k-means cluster in units of `spread`."""
+        guided = self.guides != UNKNOWN
+        if guided.all():
+            return self.guides
+        block = self.block(n_states)
+        centres = kmeans_centres(block, n_states, spread, rng)
+        units = np.tile(1 / spread, (n_states, 1, 1))
+        labels = np.empty(len(self.X), np.int64)
+        Densities(np.ones((1, n_states)), centres, units, np.float64).fill(
+            block.X, labels, what=LABELS
+        )
+        if guided.any():  # number the clusters so that they agree with the known states
+            agreement = np.zeros((n_states, n_states))
+            np.add.at(agreement, (labels[guided], self.guides[guided]), 1)
+            labels = linear_sum_assignment(agreement, maximize=True)[1][labels]
+        return np.where(guided, self.guides, labels)
+
+
+class _Steps(LocalData):
+    """Sequences as blocks of rows, with their guides as targets."""
+
+    def __init__(self, sequences: Sequences, n_stages: int) -> None:
+        self.sequences, self.n_stages, self.n_jobs = sequences, n_stages, sequences.n_jobs
+
+    def spans(self, row_work: float) -> list[slice]:
+        X = self.sequences.X
+        return split_rows(len(X), row_work, 8 * X.shape[1] + 64)
+
+    def block(self, span: slice) -> Block:
+        X, bounds, states = self.sequences.X[span], self.sequences.bounds, self.sequences.states
+        guides = np.broadcast_to(UNKNOWN, len(X))
+        if self.n_stages:  # each sequence passes through the states at an even pace
+            rows = np.arange(span.start, span.stop)
+            sequence = bounds.searchsorted(rows, "right") - 1
+            steps, lengths = rows - bounds[sequence], bounds[sequence + 1] - bounds[sequence]
+            guides = np.minimum(steps * self.n_stages // lengths, steps)
+        if states is not None:
+            guides = np.where(states[span] == UNKNOWN, guides, states[span])
+        return Block(kernel_input(X, np.float64), NO_WEIGHTS, np.array([0, len(X)]), guides)
+
+
+class _AllSteps:
+    """`Data` whose blocks are rows, from `Data` whose blocks are sequences."""
+
+    def __init__(self, data: Data, n_stages: int) -> None:
+        self.data, self.n_stages = data, n_stages
+
+    def total(
+        self,
+        statistics: Callable[[Any], Any],
+        row_work: float,
+        finish: Callable[[Any], Any] | None = None,
+    ) -> Any:
+        n_stages = self.n_stages
+        return self.data.total(
+            lambda part: _Steps(part, n_stages).total(statistics, row_work), row_work, finish
+        )
+
+
+def with_sample(
+    data: Data, census: Census, n_centres: int, n_stages: int, use: Callable[[Sample], Any]
+) -> Any:
+    """`use(sample)`, run where the data lives. `n_stages` is 0 unless the model is left-right."""
+    sizes = np.array([census.n_steps])
+    return on_sample(
+        _AllSteps(data, n_stages), sizes, census.n_columns, n_centres, partial(_as_sample, use)
+    )
+
+
+def _as_sample(use: Callable[[Sample], Any], block: Block) -> Any:
+    assert block.targets is not None
+    seen = ~np.isnan(block.X).all(axis=1)
+    if not seen.any():
+        raise ValueError("Every step of X is missing (NaN).")
+    return use(
+        Sample(kernel_input(block.X[seen]), kernel_input(block.weights[seen]), block.targets[seen])
+    )
+
+
+def left_right_chain(n_states: int, mean_length: float) -> dict[str, np.ndarray]:
+    """Begin in the first state, and move on at the pace that reaches the last one in time."""
+    move = min(n_states / mean_length, 0.5)
+    trans = (1 - move) * np.eye(n_states) + move * np.eye(n_states, k=1)
+    trans[-1, -1] = 1
+    return {"startprob_": np.eye(1, n_states)[0], "transmat_": trans}
+
+
+def is_left_right(trans: np.ndarray) -> bool:
+    return bool(np.diagonal(trans, 1).all() and not np.tril(trans, -1).any())

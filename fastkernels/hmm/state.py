@@ -1,0 +1,100 @@
+"""A model's parameters: which of them the user set, and their form for kernels."""
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+
+from fastkernels.engine.checks import check_choice, check_fitted, check_n_jobs
+from fastkernels.hmm.chain import IMPLEMENTATIONS, Chain, check_distributions, log_of
+from fastkernels.hmm.emissions import Emissions
+
+CHAIN_PARAMETERS = {"s": "startprob_", "t": "transmat_"}
+
+
+class Prepared(NamedTuple):
+    chain: Chain
+    emissions: Emissions
+
+
+class HMMState(BaseEstimator):
+    """Remembers the values that a user assigns, so that every fit can start from them."""
+
+    # Letters for `params` and `init_params`, and the attributes (ending in _) that they stand for.
+    emission_parameters: ClassVar[dict[str, str]] = {}
+
+    n_components: int
+    n_features: Any
+    implementation: str
+    n_jobs: int | None
+    startprob_: np.ndarray
+    transmat_: np.ndarray
+
+    def make_emissions(self) -> Emissions:
+        """Check the emission parameters, and return them as `Emissions`."""
+        raise NotImplementedError(f"{type(self).__name__} must define `make_emissions`.")
+
+    @property
+    def _parameters(self) -> dict[str, str]:
+        return CHAIN_PARAMETERS | self.emission_parameters
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+        if name == "n_features" or (name[-1] == "_" and name in self._parameters.values()):
+            vars(self)["_given"] = self._given_values() | {name: value}
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        vars(self)["_given"] = {key: v for key, v in self._given_values().items() if key != name}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_cache"}
+
+    def __sklearn_clone__(self) -> Self:
+        """Start values are settings, so a clone keeps them."""
+        settings = {
+            name: clone(value, safe=False) for name, value in self.get_params(False).items()
+        }
+        twin = type(self)(**settings)
+        for name, value in self._given_values().items():
+            setattr(twin, name, clone(value, safe=False))
+        return twin
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return all(name in vars(self) for name in self._parameters.values())
+
+    def _given_values(self) -> dict[str, Any]:
+        return vars(self).get("_given", {})
+
+    def _learn(self, values: dict[str, Any]) -> None:
+        """Set parameters without taking them for a user's."""
+        vars(self).update(values)
+
+    def _prepare(self) -> Prepared:
+        check_choice("implementation", self.implementation, IMPLEMENTATIONS)
+        check_n_jobs(self.n_jobs)
+        n = self.n_components
+        start = check_distributions("startprob_", self.startprob_, (n,))
+        trans = check_distributions("transmat_", self.transmat_, (n, n))
+        emissions = self.make_emissions()
+        emissions.n_states = n  # kernels trust every table to have this many columns
+        return Prepared(Chain(log_of(start), log_of(trans), self.implementation), emissions)
+
+    def _prepared(self) -> Prepared:
+        """`_prepare`, done again only when a value has changed, even in place."""
+        state = vars(self)
+        key = [state.get(name) for name in _SETTINGS_THAT_SHAPE]
+        for name in self._parameters.values():
+            if name not in state:
+                check_fitted(self, name)
+            array = np.asarray(state[name])
+            key += array.shape, array.dtype, array.tobytes()
+        cache = state.get("_cache")
+        if cache is None or cache[0] != key:
+            cache = state["_cache"] = key, self._prepare()
+        return cache[1]
+
+
+_SETTINGS_THAT_SHAPE = (
+    "n_components", "n_features", "n_mix", "covariance_type", "implementation", "n_jobs",
+)  # fmt: skip

@@ -1,0 +1,84 @@
+"""The backward recursion on probabilities, for a lattice that `forward_rescaled` has vouched for.
+
+With α = prediction × likelihood, it carries ratio = posterior / prediction:
+
+    β[t] = A ratio[t + 1]      posterior[t] = α[t] β[t]      ratio[t] = likelihood[t] β[t]
+
+It shares the forward pass's powers of two, so posteriors need no normalising, and the floor on
+predictions bounds every ratio. Transition counts are A × Σ α[t] ⊗ ratio[t + 1].
+"""
+
+import numpy as np
+
+from fastkernels.kernels.jit import inline
+from fastkernels.kernels.simd import (
+    Shape,
+    accumulate,
+    column_across,
+    fma,
+    gather,
+    lanes,
+    load,
+    store,
+    where,
+    zeros,
+)
+from fastkernels.kernels.simd.tiles import one_row, padded, rows
+from fastkernels.kernels.trellis.arcs import Arcs
+from fastkernels.kernels.trellis.rescaled import evidence, spread
+
+# alphas, ratios and posteriors of one chunk of steps, each steps × rows × states
+Chunk = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+@inline
+def backward_chunk(
+    tile: Shape,
+    reversed_arcs: Arcs,
+    table: np.ndarray,
+    offsets: np.ndarray,
+    predicted: np.ndarray,
+    start: int,
+    stop: int,
+    endings: tuple[int, np.ndarray, np.ndarray],
+    chunk: Chunk,
+) -> None:
+    """Go back over the steps start:stop, given `ratios[stop - start]`.
+
+    `endings` has the earliest last step of any row, each row's last step, and its β there.
+    """
+    earliest_end, last_steps, last_betas = endings
+    alphas, ratios, posteriors = chunk
+    n_lanes = lanes(tile, table)
+    for t in range(stop - 1, start - 1, -1):
+        for panel in range(padded(tile, table.shape[1]) // n_lanes):
+            j = panel * n_lanes
+            beta = spread(tile, reversed_arcs, panel, ratios, t - start + 1)
+            if t >= earliest_end:
+                ends_here = column_across(tile, last_steps, 0) - zeros(tile, table) == t
+                beta = where(ends_here, load(tile, last_betas, (0, j)), beta)
+            likelihood = evidence(tile, table, offsets, t, j)
+            alpha = load(tile, predicted, (t, 0, j)) * likelihood
+            store(alpha, alphas, (t - start, 0, j))
+            store(alpha * beta, posteriors, (t - start, 0, j))
+            # A state that cannot be reached has no bound on its β.
+            store(where(alpha > 0.0, likelihood * beta, 0.0), ratios, (t - start, 0, j))
+
+
+@inline
+def count_transitions(
+    tile: Shape, arcs: Arcs, chunk: Chunk, n_steps: int, sums: np.ndarray, counts: np.ndarray
+) -> None:
+    """Add a chunk's expected transitions to `counts`, a tile of arcs at a time."""
+    starts, sources, weights = arcs
+    alphas, ratios, _ = chunk
+    for panel in range(len(starts) - 1):
+        j = panel * lanes(tile, alphas)
+        for arc in range(starts[panel], starts[panel + 1], rows(tile)):
+            leaving, product = column_across(tile, sources, arc), zeros(tile, alphas)
+            for row in range(n_steps * rows(tile)):  # the rows of all the steps, end to end
+                ratio = load(one_row(tile), ratios, (1, row, j))
+                product = fma(gather(leaving, alphas, (0, row, 0)), ratio, product)
+            store(product * load(tile, weights, (arc, 0)), sums, (0, 0))
+            for k in range(min(rows(tile), starts[panel + 1] - arc)):
+                accumulate(load(one_row(tile), sums, (k, 0)), counts, (sources[arc + k], j))

@@ -1,0 +1,166 @@
+"""The public recursions against enumeration of all paths, and against slow recursions."""
+
+import numpy as np
+import pytest
+from hmm import oracles
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastkernels.hmm import plans, trellis
+from fastkernels.hmm.functions import backward, forward, forward_backward, sample_states, viterbi
+
+IMPLEMENTATIONS = ["scaling", "log"]
+
+
+def check(problem, truth, implementation="scaling", lengths=None):
+    score, log_posteriors, log_counts = forward_backward(
+        *problem, lengths, implementation=implementation
+    )
+    assert_allclose(score, truth.score, rtol=1e-12, atol=1e-12)
+    assert_allclose(log_posteriors, truth.log_posteriors, rtol=1e-9, atol=1e-9)
+    assert_allclose(np.exp(log_counts), truth.counts, rtol=1e-9, atol=1e-10)
+    best_score, path = viterbi(*problem, lengths)
+    assert_allclose(best_score, truth.best_score, rtol=1e-12, atol=1e-12)
+    if lengths is None:
+        assert_allclose(oracles.path_score(*problem, path), best_score, rtol=1e-12, atol=1e-12)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 10**6),
+    n_states=st.integers(1, 4),
+    n_steps=st.integers(1, 4),
+    zeros=st.sampled_from([0, 0.3, 0.8]),
+    spread=st.sampled_from([1, 100, 400, 5000]),
+    silent=st.sampled_from([0, 0.3]),
+    implementation=st.sampled_from(IMPLEMENTATIONS),
+)
+def test_small_models_match_enumeration(
+    seed, n_states, n_steps, zeros, spread, silent, implementation
+):
+    rng = np.random.default_rng(seed)
+    problem = oracles.random_problem(rng, n_states, n_steps, zeros, spread)
+    problem[2][rng.random(problem[2].shape) < silent] = -np.inf
+    truth = oracles.enumerate_paths(*problem)
+    for function in (forward, backward):
+        score = function(*problem, implementation=implementation)[0]
+        assert_allclose(score, truth.score, rtol=1e-12, atol=1e-12)
+    if truth.score > -np.inf:
+        check(problem, truth, implementation)
+        return
+    for function in (forward_backward, viterbi):
+        with pytest.raises(ValueError, match="cannot produce sequence 0"):
+            function(*problem)
+
+
+@pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+@pytest.mark.parametrize(("zeros", "spread"), [(0, 1), (0.7, 3), (0.7, 300)])
+@pytest.mark.parametrize(
+    ("n_states", "n_steps"), [(1, 40), (2, 5000), (3, 16), (5, 2500), (9, 700), (17, 33), (70, 300)]
+)
+def test_long_and_wide_models_match_the_recursion(n_states, n_steps, zeros, spread, implementation):
+    problem = oracles.random_problem(
+        np.random.default_rng(n_steps), n_states, n_steps, zeros, spread
+    )
+    check(problem, oracles.recurse(*problem), implementation)
+    for function, lattice in zip((forward, backward), oracles.lattices(*problem), strict=True):
+        ours = function(*problem, implementation=implementation)[1]
+        assert_allclose(ours, lattice.astype(float), rtol=1e-11, atol=1e-10)
+
+
+def summed(problem, lengths):
+    start, trans, table = problem
+    parts = [oracles.recurse(start, trans, x) for x in np.split(table, np.cumsum(lengths)[:-1])]
+    scores, log_posteriors, counts, best = zip(*parts, strict=True)
+    return oracles.Answers(sum(scores), np.vstack(log_posteriors), sum(counts), sum(best))
+
+
+@pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
+@pytest.mark.parametrize("n_states", [2, 6, 19])
+def test_ragged_batches_are_their_sequences_one_by_one(n_states, implementation):
+    rng = np.random.default_rng(1)
+    lengths = rng.permutation([1, 1, 2, 15, 16, 17, 32, 33, 1200, *rng.integers(1, 90, 12)])
+    problem = oracles.random_problem(rng, n_states, sum(lengths), 0.2)
+    check(problem, summed(problem, lengths), implementation, lengths)
+
+
+CHAINS_THAT_REMEMBER = {
+    "identity": np.eye(3),
+    "left-right": [[0.999, 0.001, 0], [0, 0.999, 0.001], [0, 0, 1]],
+    "cycle": np.roll(np.eye(3), 1, axis=1),
+    "two islands": [[0.5, 0.5, 0], [0.3, 0.7, 0], [0, 0, 1]],
+    "very sticky": np.eye(3) * (1 - 3e-9) + 1e-9,
+}
+
+
+@pytest.mark.parametrize("spread", [0.02, 50])
+@pytest.mark.parametrize("name", CHAINS_THAT_REMEMBER)
+def test_chains_that_do_not_forget_are_still_exact(name, spread, monkeypatch):
+    monkeypatch.setattr(plans, "_LATTICE_VALUES", 1500)  # so that sequences go in relays
+    lengths = [3, 1300, 501, 40]
+    start, _, table = oracles.random_problem(np.random.default_rng(2), 3, sum(lengths), 0, spread)
+    problem = start, oracles.log(np.array(CHAINS_THAT_REMEMBER[name], float)), table
+    check(problem, summed(problem, lengths), lengths=lengths)
+
+
+def test_ordinary_sequences_are_split_and_rescaled_at_the_first_try(monkeypatch):
+    """Symmetric parameters make many paths tie, which must not upset the seams."""
+    monkeypatch.setattr(trellis, "_SeamsDiffer", type("Fatal", (Exception,), {"__init__": None}))
+    monkeypatch.setattr(trellis, "log_pass", None)
+    emissions = np.log([[0.6, 0.2, 0.2], [0.2, 0.2, 0.6]])
+    table = emissions.T[np.random.default_rng(3).integers(3, size=400_000)]
+    problem = np.log([0.5, 0.5]), np.log([[0.8, 0.2], [0.2, 0.8]]), table
+    score, path = viterbi(*problem)
+    assert_allclose(oracles.path_score(*problem, path), score, rtol=1e-12)
+    assert_allclose(np.exp(forward_backward(*problem)[2]).sum(), len(table) - 1)
+
+
+@pytest.mark.parametrize("function", [forward, backward, forward_backward, viterbi])
+def test_threads_change_nothing(function):
+    problem = oracles.random_problem(np.random.default_rng(4), 5, 120_000)
+    for one, three in zip(function(*problem, n_jobs=1), function(*problem, n_jobs=3), strict=True):
+        assert_array_equal(one, three)
+
+
+def test_an_impossible_step_deep_in_a_long_sequence_is_named():
+    start, trans, table = oracles.random_problem(np.random.default_rng(5), 2, 30_000)
+    table[21_007] = -np.inf
+    assert forward(start, trans, table)[0] == -np.inf
+    for function in (forward_backward, viterbi):
+        with pytest.raises(ValueError, match="sequence 1: at step 21000,"):
+            function(start, trans, table, [7, 29_993])
+
+
+def test_the_papers_path():
+    trans = np.array([[0.95, 0.05], [0.10, 0.90]])
+    emissions = np.array([[0.25, 0.20, 0.10, 0.20, 0.25], [0.05, 0.20, 0.50, 0.20, 0.05]])
+    table = np.log(emissions.T[[int(symbol) - 1 for symbol in "4445554441143423313313221"]])
+    score, path = viterbi(np.log(trans[0]), np.log(trans), table)
+    assert "".join(map(str, path + 1)) == "1111111111112222222222222"
+    assert score == pytest.approx(-42.656947, abs=1e-6)
+    assert forward(np.log(trans[0]), np.log(trans), table)[0] == pytest.approx(-39.939034, abs=1e-6)
+
+
+def test_sampled_paths_follow_the_chain():
+    start, trans = np.array([0, 0.3, 0.7]), np.array([[0.2, 0.8, 0], [0, 0.5, 0.5], [0.9, 0, 0.1]])
+    paths = sample_states(oracles.log(start), oracles.log(trans), 30, 4000, random_state=0)
+    counts = np.zeros((3, 3))
+    np.add.at(counts, (paths[:, :-1], paths[:, 1:]), 1)
+    assert_allclose(np.bincount(paths[:, 0]) / 4000, start, rtol=0.08)
+    assert_allclose(counts / counts.sum(axis=1, keepdims=True), trans, rtol=0.05)
+
+
+@pytest.mark.parametrize("function", [forward, backward, forward_backward, viterbi])
+def test_bad_input_is_refused(function):
+    start, trans, table = oracles.random_problem(np.random.default_rng(6), 2, 5)
+    for arguments, message in [
+        ((start, trans[:1], table), "must have the shapes"),
+        ((start, np.exp(trans), table), "logs of probabilities"),
+        ((start, trans, table[:, :1]), r"shape \(n_steps, 2\)"),
+        ((start, trans, table[:0]), "at least one step"),
+        ((start, trans, table * np.nan), "NaN"),
+        ((start, trans, table, [2, 2]), "add up to 4"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            function(*arguments)
