@@ -11,6 +11,7 @@ from scipy.special import gammaln
 from fastkernels.engine.em import Trace, run_em
 from fastkernels.hmm.batch import batch_forward_backward
 from fastkernels.kernels.two_levels import level_log_densities, level_moments
+from fastkernels.spectrum._rows import LOUDEST_DB
 from fastkernels.spectrum._sweeps import Sweeps
 from fastkernels.spectrum.channels import NEPERS_PER_DB
 
@@ -68,6 +69,8 @@ def fit_steady(sweeps: Sweeps, n_jobs: int | None) -> Steady:
     sweeps.for_each_slab(gather, n_jobs)
     count, mean, squares, n_pairs, products, watts = sums
     n = np.maximum(count, 1)
+    if len(wild := np.flatnonzero(~((abs(mean) < 1e9) & (squares < n * LOUDEST_DB**2)))):
+        raise ValueError(f"The values of channel {wild[0]} are too large to be levels in dB.")
     variance = np.maximum(squares / n, MIN_VARIANCE)
     correlation = np.clip(products / np.maximum(n_pairs, 1) / variance, -0.999, 0.999)
     gaussian = -0.5 * n * np.log(2 * np.pi * np.e * variance)

@@ -125,7 +125,8 @@ def _sweep_numbers(hops: np.ndarray, starts_at_lowest: bool) -> np.ndarray:
     """Each row's sweep. One starts when a hop comes round again."""
     n_hops, opener = hops.max() + 1, 0 if starts_at_lowest else hops[0]
     regular = np.arange(len(hops)) // n_hops
-    if hops[0] == opener and np.bincount(regular * n_hops + hops).max() == 1:
+    whole = np.bincount(regular * n_hops + hops).max() == 1
+    if whole and (not starts_at_lowest or (hops[::n_hops] == opener).all()):
         return regular
     starts, seen = np.zeros(len(hops), dtype=np.int64), set[int]()
     for row, hop in enumerate(hops.tolist()):

@@ -89,5 +89,5 @@ def fuse_likelihoods(
 
 def _standing(model: OccupancyModel) -> np.ndarray:
     """How much of each channel's transmitter a sensor hears, as a rank."""
-    cases = [model.both_states_fitted_, model.duty_cycle_ > 0.5, model.status_ != "unknown"]
-    return np.select(cases, [3, 2, 1], 0)
+    duty = model.duty_cycle_
+    return np.select([model.both_states_fitted_, duty > 0.5, duty > 0, duty == 0], [4, 3, 2, 1], 0)
