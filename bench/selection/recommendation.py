@@ -73,7 +73,12 @@ def recommend_mixture(train: Samples, test: Samples | None, seeds: range) -> Rec
     best = ranking.iloc[0]
     setting, seed = Setting.of(best), int(best["seed"])
     findings = [f"Recommended: a {setting}, which has the lowest BIC, {best['bic']:,.1f}."]
-    if setting.kernels == ranking["kernels"].max():
+    if not best["collapsed"] and (collapsed := rows["collapsed"].sum()):
+        findings.append(
+            f"{collapsed} of the {len(rows)} fits are not ranked: a component collapsed onto "
+            "repeated values, which makes BIC meaningless."
+        )
+    if setting.kernels == rows["kernels"].max():
         findings.append("That is the most components that were tried, so more may be better still.")
     frame = pd.DataFrame(
         {

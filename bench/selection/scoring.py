@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold, StratifiedKFold
 
+from fastkernels.gaussians.fitting import DegenerateFitWarning
+
 from ..settings import Row
 from ..tables import Samples
 from ..timing import OK, Local, describe
@@ -55,9 +57,16 @@ def score_classifier(model: Any, train: Samples, folds: list[Split], test: Sampl
 
 def score_mixture(model: Any, train: Samples, test: Samples | None) -> Row:
     """BIC on the training rows, and the mean log-likelihood of the test rows."""
-    fit_seconds, _ = Local(lambda: model.fit(train.X)).first()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fit_seconds, _ = Local(lambda: model.fit(train.X)).first()
+    collapsed = any(issubclass(warning.category, DegenerateFitWarning) for warning in caught)
     held_out = model.score(test.X) if test else np.nan
-    return {"bic": model.bic(train.X), "test": held_out, "fit_seconds": fit_seconds}
+    return {
+        "bic": model.bic(train.X),
+        "test": held_out,
+        "collapsed": collapsed,
+        "fit_seconds": fit_seconds,
+    }
 
 
 def score_all(
@@ -95,6 +104,14 @@ def rank_classifiers(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def rank_mixtures(rows: pd.DataFrame) -> pd.DataFrame:
-    """Keep each setting's best seed, and put the lowest BIC first."""
-    ordered = _finished(rows).sort_values("bic", key=lambda bic: bic.round(6), kind="stable")
+    """Keep each setting's best seed, and put the lowest BIC first.
+
+    A component that collapses onto a few repeated values earns a likelihood that says more about
+    the variance floor than about the data, so such fits count only if there are no others.
+    """
+    fits = _finished(rows)
+    sound = fits[~fits["collapsed"].astype(bool)]
+    ordered = (sound if len(sound) else fits).sort_values(
+        "bic", key=lambda bic: bic.round(6), kind="stable"
+    )
     return ordered.drop_duplicates(SETTING)

@@ -72,7 +72,8 @@ def classifier_settings(class_sizes: pd.Series, features: int) -> Iterator[Setti
         if _supported(setting, class_sizes.min(), features):
             yield setting
     classes = len(class_sizes)
-    units = sorted(count for count in {*HIDDEN_UNITS, classes, 4 * classes} if count >= classes)
+    counts = {*HIDDEN_UNITS, classes, max(4 * classes, *HIDDEN_UNITS)}
+    units = sorted(count for count in counts if count >= classes)
     for kernels, family, covariance in product(units, NETWORKS, COVARIANCES[:3]):
         setting = Setting(family, kernels, covariance)
         if _supported(setting, class_sizes.sum(), features):

@@ -101,12 +101,12 @@ def blocks(rows: pd.DataFrame) -> list[Chart | Table | str]:
     ]
     method = (
         "scikit-learn's GMM classifier is one GaussianMixture for each class, and its network is "
-        "KMeans, rbf_kernel and SciPy's least squares. (KMeans runs until it converges; our network "
-        "stops k-means after a few steps, and chooses a ridge as well.) Both libraries train from their own default "
-        f"start; a time counts only if our training accuracy is at most {100 * SAME_QUALITY:.0f} "
-        "points below theirs. For recognition they are given the same fitted parameters, and "
-        "must return the same labels. Both run on one thread, which at this size is "
-        "scikit-learn's fastest setting."
+        "KMeans, rbf_kernel and SciPy's least squares. (KMeans runs until it converges; our "
+        "network stops k-means after a few steps, and chooses a ridge as well.) Both libraries "
+        "train from their own default start, and the time counts only if our training accuracy is "
+        f"at most {100 * SAME_QUALITY:.0f} points below theirs. For recognition they are given the "
+        "same fitted parameters, and must return the same labels. Both run on one thread, which "
+        "at this size is scikit-learn's fastest setting."
     )
     caption = "Question 6. Test accuracy against time, for one seed of each setting."
     return [

@@ -112,7 +112,9 @@ def read_like(sheet: Sheet, train: Samples, train_sheet: Sheet) -> Samples:
 
 def read_features(sheet: Sheet, names: Sequence[str] | None, count: int | None) -> np.ndarray:
     """The columns that a fitted model needs: by name if it can be, and otherwise by position."""
-    if names is not None and (sheet.has_header or set(names) <= set(sheet.names)):
+    # A model that `sweep` trained on a table without a header has only stand-ins for names.
+    has_names = names is not None and not all(re.fullmatch(r"column \d+", name) for name in names)
+    if names is not None and ((has_names and sheet.has_header) or set(names) <= set(sheet.names)):
         columns = [sheet.find(name) for name in names]
     else:
         columns = [column for column in range(len(sheet.names)) if sheet.is_numeric(column)]

@@ -112,6 +112,23 @@ def test_without_labels_bic_ranks_mixtures(run, table, columns, components, no_f
     assert fastkernels.load("out/model.npz").n_components == components
 
 
+def test_a_collapsed_fit_does_not_win_on_bic(run, no_figures):
+    values = np.append(np.random.default_rng(0).normal(size=100), [3.0] * 3)
+    pd.DataFrame({"x": values}).to_csv("train.csv", index=False)
+    assert "a component collapsed" in run("sweep train.csv --out out").out
+    assert fastkernels.load("out/model.npz").n_components == 1
+
+
+def test_a_model_from_the_labs_layout_takes_any_two_columns(run, table, no_figures):
+    one_hot = pd.get_dummies(np.arange(120) % 4, dtype=int)
+    table[["x", "y"]].join(one_hot).to_csv("train.pat", sep=" ", header=False, index=False)
+    table.to_csv("new.csv", index=False)
+    run("sweep train.pat --test train.pat --out out")
+    for name in ("train.pat", "new.csv"):
+        result = pd.read_csv(io.StringIO(run(f"predict out/model.npz {name}").out))
+        assert result["prediction"].tolist() == [1, 2, 3, 4] * 30
+
+
 def test_groups_and_a_row_limit(run, table, no_figures):
     table.assign(person=np.arange(120) // 12).to_csv("train.csv", index=False)
     printed = run("sweep train.csv --group person --max-rows 100 --out out").out

@@ -1,0 +1,54 @@
+"""A small fitted model of every class that a file can hold, and the answers that it gives."""
+
+import numpy as np
+import pandas as pd
+
+import fastkernels as fk
+
+STEPS = np.arange(60)
+CLUSTER = STEPS // 10 % 2
+# No random numbers: the kept samples must meet the same data under every version of NumPy.
+X = np.column_stack([np.sin(STEPS**2), np.cos(STEPS**3)]) + 3 * CLUSTER[:, None]
+FRAME = pd.DataFrame(X, columns=["width", "höhe"])
+LABELS = np.array(["=low", "été"], dtype=object)[CLUSTER]
+COUNTS = (STEPS % 3 + 4 * CLUSTER)[:, None]
+SEQUENCES = np.split(X, 6)
+POWER = -60 + 5 * X
+
+SEED = {"random_state": 0}
+EXAMPLES = {
+    "GaussianMixture": (lambda: fk.GaussianMixture(2, **SEED), FRAME),
+    "GMMClassifier": (lambda: fk.GMMClassifier(2, **SEED), FRAME, LABELS),
+    "RBFClassifier": (lambda: fk.RBFClassifier(4, covariance_type="full", **SEED), FRAME, LABELS),
+    "RBFRegressor": (lambda: fk.RBFRegressor(4, **SEED), FRAME, X[:, 0] ** 2),
+    "CategoricalHMM": (lambda: fk.CategoricalHMM(2, **SEED), COUNTS),
+    "GaussianHMM": (lambda: fk.GaussianHMM(2, covariance_type="full", **SEED), X),
+    "GMMHMM": (lambda: fk.GMMHMM(2, n_mix=2, **SEED), X),
+    "PoissonHMM": (lambda: fk.PoissonHMM(2, **SEED), COUNTS),
+    "HMMClassifier": (lambda: fk.HMMClassifier(fk.GaussianHMM(2, **SEED)), SEQUENCES, LABELS[::10]),
+    "MLPClassifier": (lambda: fk.MLPClassifier((3,), max_iter=20, **SEED), FRAME, LABELS),
+    "MLPRegressor": (
+        lambda: fk.MLPRegressor(hidden_layer_sizes=(3,), max_iter=20, **SEED),
+        FRAME,
+        X[:, 0],
+    ),
+    "Perceptron": (lambda: fk.Perceptron(**SEED), FRAME, LABELS),
+    "OccupancyModel": (lambda: fk.spectrum.OccupancyModel(), POWER),
+}
+
+
+def fitted(name):
+    if name == "MarkovChain":
+        return fk.MarkovChain([[0.95, 0.05], [0.1, 0.9]])
+    build, *data = EXAMPLES[name]
+    return build().fit(*data)
+
+
+def answers(model):
+    name = type(model).__name__
+    if name == "MarkovChain":
+        return {"stationary": model.stationary, "slem": np.asarray(model.slem)}
+    methods = ("predict", "predict_proba", "decision_function", "score_samples", "filter")
+    found = {m: getattr(model, m)(EXAMPLES[name][1]) for m in methods if hasattr(model, m)}
+    found = {m: np.asarray(a[0] if isinstance(a, tuple) else a) for m, a in found.items()}
+    return {m: a.astype(str) if a.dtype == object else a for m, a in found.items()}
