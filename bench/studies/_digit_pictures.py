@@ -31,7 +31,7 @@ def loss_curves(rows: pd.DataFrame) -> Figure:
 
 
 def confusions(models: dict[str, Any], digits: Dataset) -> Figure:
-    figure, panels = new_figure(1, len(models), height=4.1)
+    figure, panels = new_figure(1, len(models), height=4.5)
     for axes, (name, model) in zip(panels, models.items(), strict=True):
         ConfusionMatrixDisplay.from_predictions(
             digits.y_test,

@@ -12,7 +12,7 @@ from sklearn import linear_model, neural_network
 from fastkernels import MLPClassifier, Perceptron
 from fastkernels.datasets import Dataset, load_mnist14
 
-from ..report import Chart, Section, Table, duration, percent, times
+from ..report import Block, Chart, Section, Table, duration, percent, times
 from ..settings import OURS, Row, Settings
 from ..solvers._networks import CLASSIFIERS, PEER, Training, fit_quietly
 from ..timing import Later, close, compare
@@ -137,7 +137,7 @@ def section(rows: pd.DataFrame) -> Section:
         + ".",
     ]
     formats = dict(zip(layers, (percent, percent, duration, duration, times), strict=True))
-    blocks = [
+    blocks: list[Block] = [
         "This study follows H. S. Park's lecture on neural networks (University of Minnesota, "
         f"CSCI 5561, 2019). It trains on {len(digits.y_train):,} MNIST digits and tests on "
         f"{len(digits.y_test):,}, where one binomial standard error is about a point. The networks "

@@ -17,7 +17,7 @@ from fastkernels import GMMClassifier, MLPClassifier, RBFClassifier
 from fastkernels.datasets import load_mnist14, load_vowels
 from fastkernels.plots import plot_decision_regions
 
-from ..report import COLORS, Chart, Section, Table, duration, new_figure, percent
+from ..report import COLORS, Block, Chart, Section, Table, duration, new_figure, percent
 from ..settings import Row, Settings
 from ..solvers._networks import fit_quietly
 from ..timing import measure
@@ -105,8 +105,8 @@ def run(settings: Settings) -> Iterator[Row]:
 def section(rows: pd.DataFrame) -> Section:
     chosen = rows.loc[rows.groupby(["data", "family"], sort=False)["validation"].idxmax()]
     findings = [
-        f"On the {str(name).lower()}, "
-        + ", ".join(f"the {row.family} scores {percent(row.test)}" for row in part.itertuples())
+        f"Test accuracy on the {str(name).lower()}: "
+        + ", ".join(f"{row.family} {percent(row.test)}" for row in part.itertuples())
         + "."
         for name, part in reversed(list(chosen.groupby("data", sort=False)))
     ]
@@ -118,7 +118,7 @@ def section(rows: pd.DataFrame) -> Section:
     ]
     shown = chosen.drop(columns=["seed", "validation"]).rename(columns=str.capitalize)
     formats = {"Test": percent, "Training": duration, "Recognition": duration}
-    blocks = [
+    blocks: list[Block] = [
         "All three families are this library's, and get the same inputs: standardised F1 and F2 "
         "for the vowels, and 196 float32 pixels for the digits. Each family's setting is chosen on "
         "held-out quarters of the training rows, whole speakers for the vowels. Test accuracy is "

@@ -12,7 +12,7 @@ import pandas as pd
 from fastkernels.mlp.forward import forward
 
 from ..isolation import Isolated
-from ..report import Section, Table, Target, duration, times
+from ..report import Block, Section, Table, Target, duration, times
 from ..settings import OURS, Row, Settings
 from ..solvers._networks import CLASSIFIERS, PEER, TORCH, Training, fit_quietly, torch_call
 from ..timing import OK, close, compare
@@ -133,7 +133,7 @@ def section(rows: pd.DataFrame) -> Section:
             for row in rows[rows["status"] != OK].itertuples()
         ),
     ]
-    blocks = [
+    blocks: list[Block] = [
         "Each library runs Adam on a ReLU network from the same weights and in the same batch "
         "order, and a time counts only if the losses agree. An epoch is a whole call to fit, "
         "checks included, divided by its epochs. The 4,000 training digits repeat to make up the "

@@ -140,7 +140,8 @@ class BaseMLP(BaseEstimator, ABC):
             parameters = run_descent(
                 self, objective, parameters, rows, random, validate, incremental
             )
-        self.coefs_, self.intercepts_ = unpack(network, parameters)
+        coefs, self.intercepts_ = unpack(network, parameters)
+        self.coefs_: list[np.ndarray] = coefs
         return self
 
     def _check_parameters(self, incremental: bool) -> list[int]:
@@ -191,7 +192,7 @@ class BaseMLP(BaseEstimator, ABC):
     def _initialise(self, network: Network, parameters: np.ndarray, random: Any) -> None:
         """Forget earlier training, and draw Glorot's uniform weights in scikit-learn's order."""
         for name in RECORDS:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self.n_layers_, self.t_ = len(network.sizes), 0
         for W, bias in zip(*unpack(network, parameters), strict=True):
             bound = np.sqrt((2 if self.activation == "logistic" else 6) / sum(W.shape))

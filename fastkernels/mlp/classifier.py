@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from scipy.special import log_softmax
-from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from fastkernels.engine.checks import all_or_nothing, check_fitted, encode_labels
 from fastkernels.mlp.base import BaseMLP, is_stochastic
 from fastkernels.mlp.forward import strongest
 from fastkernels.mlp.inputs import declared_classes, encode_known_labels
+from fastkernels.mlp.scores import Classifier
 
 
 def _gives_probabilities(model: Any) -> bool:
@@ -23,7 +23,7 @@ def _gives_probabilities(model: Any) -> bool:
 
 
 @dataclass(repr=False, eq=False)
-class MLPClassifier(ClassifierMixin, BaseMLP):
+class MLPClassifier(Classifier, BaseMLP):
     """A multilayer perceptron classifier, trained by back-propagation.
 
     It takes the place of scikit-learn's, and from the same `random_state` takes the same steps.

@@ -43,7 +43,8 @@ def check_inputs(estimator: Any, X: Any, *, reset: bool) -> Any:
 
 
 def _is_sparse_frame(X: Any) -> bool:
-    return getattr(X, "ndim", 0) == 2 and hasattr(X, "sparse")
+    # The question costs more than a small prediction, and a small frame may as well be dense.
+    return hasattr(X, "columns") and X.shape[0] * X.shape[1] > 100_000 and hasattr(X, "sparse")
 
 
 def kernel_rows(X: Any, dtype: Any) -> tuple[np.ndarray, Sparse | None]:

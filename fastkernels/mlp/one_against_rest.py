@@ -67,7 +67,11 @@ def train_units(
         held_weights = None if weights is None else weights[held]
         if held_weights is not None and not held_weights.any():
             raise ValueError("The validation rows all have zero weight. Try another random_state.")
-    data = *kernel_rows(X, units.W.dtype), labels, kernel_input([] if weights is None else weights)
+    data = (
+        *kernel_rows(X, units.W.dtype),
+        labels,
+        kernel_input(np.empty(0) if weights is None else weights),
+    )
     active = np.arange(len(units.W))
     best, n_stalled = np.full(len(active), -np.inf), np.zeros(len(active), int)
     for epoch in progress(max_iter, model.verbose, "Epochs"):

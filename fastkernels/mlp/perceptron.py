@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 
 from fastkernels.engine.checks import (
     all_or_nothing,
@@ -28,11 +28,12 @@ from fastkernels.mlp.inputs import (
     encode_known_labels,
 )
 from fastkernels.mlp.one_against_rest import train_units
+from fastkernels.mlp.scores import Classifier
 from fastkernels.mlp.solvers import warn_unconverged
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Perceptron(ClassifierMixin, BaseEstimator):
+class Perceptron(Classifier, BaseEstimator):
     """Rosenblatt's perceptron, in the place of scikit-learn's.
 
     Parameters

@@ -5,16 +5,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, column_or_1d
 
 from fastkernels.engine.checks import all_or_nothing, check_targets_given
 from fastkernels.mlp.base import BaseMLP, is_stochastic
+from fastkernels.mlp.scores import Regressor, r_squared
 
 
 @dataclass(repr=False, eq=False)
-class MLPRegressor(RegressorMixin, BaseMLP):
+class MLPRegressor(Regressor, BaseMLP):
     """A multilayer perceptron regressor, trained by back-propagation.
 
     It takes the place of scikit-learn's. Parameters and attributes are those of `MLPClassifier`,
@@ -70,12 +70,10 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return Y
 
     def _validation_score(self, outputs: np.ndarray, Y: np.ndarray, weights: Any) -> float:
-        from sklearn.metrics import r2_score
-
         if not np.isfinite(outputs).all():
             return -np.inf
         with np.errstate(over="ignore"):
-            return float(r2_score(Y, outputs, sample_weight=weights))
+            return r_squared(Y, outputs, weights)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The outputs for each row, as a vector if there is only one."""

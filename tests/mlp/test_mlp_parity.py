@@ -60,6 +60,7 @@ def assert_same_network(ours, theirs, tolerance=1e-8):
 def test_steps_match(task, options, weights):
     ours, theirs, y = pair(task, **options)
     assert_same_network(ours.fit(X, y, weights), theirs.fit(X, y, weights))
+    assert ours.score(X, y, weights) == pytest.approx(theirs.score(X, y, weights))
     if ours.early_stopping:
         assert_allclose(ours.validation_scores_, theirs.validation_scores_)
     if isinstance(ours, MLPRegressor):
