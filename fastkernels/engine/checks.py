@@ -99,6 +99,7 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     values, names = X, None
     if "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame):
         values, names = X.to_numpy(), X.columns.tolist()
+        names = names if str in set(map(type, names)) else None
     elif not isinstance(X, np.ndarray) and is_dask(X):
         values = _dask_rows(X)
     if _is_plain_table(values) and _columns_agree(estimator, values.shape[1], names, reset):

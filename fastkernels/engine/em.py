@@ -6,6 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastkernels.kernels.convergence import count_iteration
+
+_LONGEST_LEAP = 128
+
 
 class Trace(NamedTuple):
     """How each model of a batch fared."""
@@ -38,25 +42,36 @@ def run_em(
     tol: float,
     verbose: int = 0,
     previous: float = -np.inf,
+    leap: Callable[[np.ndarray, float, np.ndarray, np.ndarray], int] | None = None,
 ) -> Trace:
     """Iterate each model until its objective changes by less than `tol`.
 
     `iterate(active)` does an E-step and an M-step for the models where the boolean array `active`
     is set, and returns every model's objective from the E-step; inactive entries are ignored.
     `previous` is the objective that a warm start continues from.
+
+    `leap(history, tol, active, n_iter)` may do several iterations in compiled code, filling the
+    rows of `history` after the first and calling `count_iteration` for each. It returns how many
+    it did, and is not asked again once that is none.
     """
-    active = np.ones(n_models, dtype=bool)
-    n_iter = np.zeros(n_models, dtype=np.int64)
-    history: list[np.ndarray] = []
-    with np.errstate(invalid="ignore"):  # -inf less -inf
-        for _ in progress(max_iter, verbose, "EM"):
-            objective = iterate(active)
-            n_iter += active
-            active = active > (abs(objective - (history[-1] if history else previous)) < tol)
-            history.append(objective)
-            if not np.count_nonzero(active):
-                break
-    return Trace(np.array(history).reshape(-1, n_models), n_iter, ~active)
+    active, n_iter = np.full(n_models, True), np.zeros(n_models, dtype=np.int64)
+    history = np.zeros((1 + min(max_iter, _LONGEST_LEAP), n_models))
+    history[0] = previous
+    done, tol = 0, float(tol)
+    for iteration in progress(max_iter, verbose, "EM"):
+        if iteration < done:
+            continue
+        if done + 1 == len(history):
+            history = np.concatenate([history, np.zeros((min(done, max_iter - done), n_models))])
+        if leap and (leapt := leap(history[done : done + _LONGEST_LEAP + 1], tol, active, n_iter)):
+            done += leapt
+        else:
+            leap, done = None, done + 1
+            history[done] = iterate(active)
+            count_iteration(history, done, tol, active, n_iter)
+        if done == max_iter or not np.count_nonzero(active):
+            break
+    return Trace(history[1 : done + 1], n_iter, ~active)
 
 
 def warn_unconverged(limit_name: str, limit: int) -> None:

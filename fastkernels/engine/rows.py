@@ -123,8 +123,10 @@ def as_data(
 ) -> Data:
     """Checked input as `Data` whose blocks are `Block`s."""
     if isinstance(X, np.ndarray):
-        columns = (None if c is None else np.asarray(c) for c in (weights, groups, targets))
-        return Rows(X, *columns, n_groups=n_groups, n_jobs=n_jobs)  # type: ignore[misc]
+        weights, groups, targets = (
+            c if c is None else np.asarray(c) for c in (weights, groups, targets)
+        )
+        return Rows(X, weights, groups, targets, n_groups, n_jobs)
     import dask.array
 
     def parts(column: Any) -> Any:

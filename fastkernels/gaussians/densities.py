@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fastkernels.engine.blas import small_algebra
 from fastkernels.engine.blocks import kernel_input
 from fastkernels.engine.rows import Block, map_rows
 from fastkernels.gaussians.incomplete import Marginals
@@ -30,6 +31,13 @@ _WHITEN_ONCE_WITHIN = {np.float32: 1e6, np.float64: 1e11}
 _ONE_SCATTER_WITHIN = {np.float32: 3e2, np.float64: 1e5}
 
 
+def scoring_work(means: np.ndarray, factors: np.ndarray, dtype: Any) -> float:
+    """Roughly the multiply-adds that scoring one row under every component costs."""
+    (n_components, d), (n_matrices, rows, _) = means.shape, factors.shape
+    work = n_components * (2 * d + 24) + n_matrices * rows * rows / 2 + 8 * d + 32
+    return work / 2 if dtype is np.float32 else work
+
+
 class Densities:
     """Weighted Gaussian densities, for blocks of rows in `dtype`. NaN is marginalised.
 
@@ -39,7 +47,8 @@ class Densities:
     def __init__(
         self, weights: np.ndarray, means: np.ndarray, factors: np.ndarray, dtype: DTypeLike
     ) -> None:
-        self.dtype = precision = np.dtype(dtype).type
+        precision: Any = np.dtype(dtype).type
+        self.dtype = precision
         self.n_groups, self.count = weights.shape
         self.centres = kernel_input(means, precision)
         self.factors = kernel_input(factors, precision)
@@ -51,6 +60,7 @@ class Densities:
         self.components = Components(
             self.centres, self.factors, self.log_norms, *_UNTIED[precision]
         )
+        self.row_work = scoring_work(means, factors, precision)
         self.tied = len(factors) < len(means)
         self._one_scatter = False
         if self.tied:
@@ -68,7 +78,8 @@ class Densities:
         n_components, d = self.centres.shape
         means = self.centres.reshape(self.n_groups, self.count, d)
         origins = means.sum(axis=1) / self.count
-        whitened = (means - origins[:, None]) @ self.factors
+        with small_algebra(d if self.count * d * d > 1e5 else 0):
+            whitened = (means - origins[:, None]) @ self.factors
         spread = (whitened * whitened).sum(axis=2).max()
         self._one_scatter = d > 1 and spread < _ONE_SCATTER_WITHIN[self.dtype]
         if d == 1 or not spread < _WHITEN_ONCE_WITHIN[self.dtype]:
@@ -82,13 +93,6 @@ class Densities:
             kernel_input(origins),
             self.factors,
         )
-
-    @property
-    def row_work(self) -> float:
-        """Roughly the multiply-adds that scoring one row under every component costs."""
-        (n_components, d), (n_matrices, rows, _) = self.centres.shape, self.factors.shape
-        work = n_components * (2 * d + 16) + n_matrices * rows * rows / 2 + 8 * d + 32
-        return work * self.centres.itemsize / 8
 
     def marginals(self) -> Marginals:
         return Marginals(self.centres, self.factors, self.log_norms)
@@ -172,7 +176,7 @@ def scatter_about(block: Block, origins: np.ndarray, active: np.ndarray | None =
 
 def _as_upper_triangles(factors: np.ndarray) -> np.ndarray:
     """Upper triangles U with U Uᵀ = A Aᵀ, for a user who set other square roots A."""
-    triangles = np.linalg.qr(factors[:, ::-1].mT, mode="r").mT[:, ::-1, ::-1]
+    triangles = np.asarray(np.linalg.qr(factors[:, ::-1].mT, mode="r")).mT[:, ::-1, ::-1]
     if not np.isfinite(triangles).all():
         raise ValueError("The precisions' Cholesky factors must be finite.")
     return triangles * np.sign(triangles.diagonal(axis1=1, axis2=2))[:, None, :]

@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkernels.engine.blocks import Data
+from fastkernels.engine.blocks import SMALLEST_SPLIT_WORK, Data, kernel_input
 from fastkernels.engine.checks import random_generator
 from fastkernels.engine.em import run_em, warn_unconverged
-from fastkernels.gaussians.densities import Densities
+from fastkernels.engine.rows import Rows
+from fastkernels.gaussians.densities import Densities, scoring_work
 from fastkernels.gaussians.parameters import Floor, Gaussians, relative_floor
 from fastkernels.gaussians.sample import on_sample
 from fastkernels.gaussians.settings import Settings
 from fastkernels.gaussians.starts import Given, start_from, survey
+from fastkernels.gaussians.sums import scatter_shape
+from fastkernels.kernels.gaussian.iterations import em_iterations
 
 _NOTHING_GIVEN = Given()
 _DEAD_BELOW_ROWS = 1e-6
@@ -103,8 +106,8 @@ def _starts(
     else:
         floor = Floor(np.zeros(d), relative_floor(dtype), float(settings.reg_covar))
     if given.complete:
-        weights, means, covariances, _ = given
-        yield Gaussians.create(settings.covariance_type, means, covariances, weights), floor
+        parts: Any = given.means, given.covariances, given.weights
+        yield Gaussians.create(settings.covariance_type, *parts), floor
         return
     for centres in all_centres or [given.means]:
         yield (
@@ -133,9 +136,9 @@ def refine(
         gaussians.update(sums, densities.centres, floor)
         return log_likelihoods / masses
 
-    trace = run_em(
-        iterate, len(masses), settings.max_iter, settings.tol, settings.verbose, previous
-    )
+    leap = _leap(gaussians, floor, data, masses, dtype) if settings.max_iter else None
+    limits = settings.max_iter, settings.tol, settings.verbose
+    trace = run_em(iterate, len(masses), *limits, previous, leap)
     objectives = trace.final
     if settings.max_iter and not np.isfinite(objectives).all():
         raise ValueError(
@@ -143,3 +146,26 @@ def refine(
         )
     histories = [trace.history[:n, group] for group, n in enumerate(trace.n_iter.tolist())]
     return Fit(gaussians, objectives, histories, trace.converged)
+
+
+def _leap(gaussians: Gaussians, floor: Floor, data: Data, masses: np.ndarray, dtype: Any) -> Any:
+    """Compiled iterations for `run_em`, if the data is one small block."""
+    if not isinstance(data, Rows) or len(gaussians.factors) < len(gaussians.means):
+        return None
+    row_work = 2 * scoring_work(gaussians.means, gaussians.factors, dtype) / len(masses)
+    # Factorising a d × d covariance costs about as much as d more rows.
+    if row_work * (len(data.X) + gaussians.factors.shape[1]) > SMALLEST_SPLIT_WORK:
+        return None
+    block, (n, d) = data.block(slice(0, len(data.X)))[:3], gaussians.means.shape
+    sum_shape = scatter_shape(n, d, matrices=gaussians.factors.shape[1] > 1)
+    bounds = gaussians.lowest(floor), floor.relative, floor.ridge
+
+    def leap(*loop: Any) -> int:
+        parameters = weights, means, _, factors, _ = tuple(vars(gaussians).values())
+        rounded = weights.astype(dtype), means.astype(dtype), factors.astype(dtype)
+        views = kernel_input(rounded[0]), Densities(*rounded, dtype).components
+        done = em_iterations(block, masses, parameters, bounds, rounded, *views, sum_shape, *loop)
+        gaussians.finish(floor, int(gaussians.states.max()))
+        return done
+
+    return leap

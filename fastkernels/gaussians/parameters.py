@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from fastkernels.engine.blas import small_algebra
 from fastkernels.engine.checks import check_memory
 from fastkernels.kernels.gaussian.m_step import (
     CHANGED,
@@ -70,7 +71,8 @@ def as_matrices(stack: np.ndarray, n_components: int, d: int) -> np.ndarray:
 
 def gram(factors: np.ndarray) -> np.ndarray:
     """U Uᵀ for each stacked factor."""
-    return factors**2 if factors.shape[1] == 1 else factors @ factors.transpose(0, 2, 1)
+    with small_algebra(factors.shape[1]):
+        return factors**2 if factors.shape[1] == 1 else factors @ factors.mT
 
 
 def invert(stack: np.ndarray, name: str) -> np.ndarray:
@@ -137,14 +139,23 @@ class Gaussians:
         m_step(sums, centres, floor.ridge, self.weights, self.means, self.covariances, self.states)
         self._factorize(floor)
 
+    def lowest(self, floor: Floor) -> np.ndarray:
+        """The floor for each column of a stacked covariance."""
+        return _pooled(floor.variances, self.covariances.shape[2])
+
     def _factorize(self, floor: Floor) -> None:
-        lowest = _pooled(floor.variances, self.covariances.shape[2])
-        worst = factorize(self.covariances, lowest, floor.relative, self.factors, self.states)
+        lowest = self.lowest(floor)
+        self.finish(
+            floor, factorize(self.covariances, lowest, floor.relative, self.factors, self.states)
+        )
+
+    def finish(self, floor: Floor, worst: int) -> None:
+        """Deal with what `factorize` left: floor the matrices that it marked, or give up."""
         if worst == TO_FLOOR:
             which = np.flatnonzero(self.states == TO_FLOOR)
             self.covariances[which], bound = _clamp(self.covariances[which], floor)
             self.states[which] = CHANGED
-            worst = factorize(self.covariances, 0 * lowest, 0.0, self.factors, self.states)
+            worst = factorize(self.covariances, 0 * floor.variances, 0.0, self.factors, self.states)
             self.states[which[bound]] = FLOORED
         if worst in (TO_FLOOR, SINGULAR):
             raise ValueError(
@@ -169,6 +180,7 @@ def _clamp(matrices: np.ndarray, floor: Floor) -> tuple[np.ndarray, np.ndarray]:
     if not (lowest.min() > 0 and np.isfinite(matrices).all()):
         return matrices, np.zeros(len(matrices), dtype=bool)
     units = np.sqrt(lowest)[:, :, None]
-    values, vectors = np.linalg.eigh(matrices / units / units.mT)
-    lift = units * vectors * np.sqrt(np.maximum(1 - values, 0))[:, None, :]
-    return matrices + lift @ lift.mT, values[:, 0] < 1
+    with small_algebra(matrices.shape[1]):
+        values, vectors = np.linalg.eigh(matrices / units / units.mT)
+        lift = units * vectors * np.sqrt(np.maximum(1 - values, 0))[:, None, :]
+        return matrices + lift @ lift.mT, values[:, 0] < 1

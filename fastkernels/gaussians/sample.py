@@ -17,7 +17,6 @@ ROWS_PER_CENTRE = 48
 _COLUMN_SAMPLE = 1024
 _QUANTILE_BINS = 16
 _NORMAL_BIN_WIDTH = 3.15 / _QUANTILE_BINS  # the median width of those bins, for N(0, 1)
-_FLOOR_PER_SQUARED_GAP = 1e-3
 _CONSTANT_COLUMN_FLOOR = 1e-6
 _SQUARABLE = {4: 1e15, 8: 1e140}  # by bytes in a float
 
@@ -36,7 +35,12 @@ class Columns(NamedTuple):
 
     def floor(self, dtype: Any) -> Floor:
         """The default floor. It is below the data's own detail, so only a collapse reaches it."""
-        variances = _FLOOR_PER_SQUARED_GAP * self.resolution**2
+        # A millionth of the variance, unless that is coarser than the rounding of the data itself
+        # (gap²/12), or needlessly fine for a column of a few levels.
+        squared_gap = self.resolution**2
+        variances = np.minimum(
+            np.maximum(1e-6 * self.spread**2, 1e-3 * squared_gap), squared_gap / 12
+        )
         return Floor(
             np.where(variances > 0, variances, _CONSTANT_COLUMN_FLOOR), relative_floor(dtype)
         )

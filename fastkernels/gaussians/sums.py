@@ -5,10 +5,14 @@ import numpy as np
 from fastkernels.kernels.gaussian.sums import PADDING, Sums
 
 
-def empty_sums(n_components: int, d: int, *, matrices: bool) -> Sums:
+def scatter_shape(n_components: int, d: int, *, matrices: bool) -> tuple[int, int, int]:
     padded = -(-d // PADDING) * PADDING
-    second = np.zeros((n_components, padded if matrices and d > 1 else 1, padded))
-    return Sums(np.zeros(n_components), np.zeros((n_components, padded)), second)
+    return n_components, padded if matrices and d > 1 else 1, padded
+
+
+def empty_sums(n_components: int, d: int, *, matrices: bool) -> Sums:
+    shape = scatter_shape(n_components, d, matrices=matrices)
+    return Sums(np.zeros(n_components), np.zeros(shape[::2]), np.zeros(shape))
 
 
 def unpadded(sums: Sums, d: int) -> Sums:

@@ -30,7 +30,7 @@ class MixtureModel(BaseEstimator):
     def _keep(self, gaussians: Gaussians, leading: tuple[int, ...], dtype: Any) -> None:
         count, d = gaussians.weights.shape[1], gaussians.means.shape[1]
         shape = (*leading, *public_shape(self.covariance_type, count, d))
-        vars(self).pop("precisions_", None)
+        self.__dict__.pop("precisions_", None)
         self.weights_ = gaussians.weights.reshape(*leading, count).astype(dtype, copy=False)
         self.means_ = gaussians.means.reshape(*leading, count, d).astype(dtype, copy=False)
         self.covariances_ = gaussians.covariances.reshape(shape).astype(dtype, copy=False)
@@ -46,7 +46,7 @@ class MixtureModel(BaseEstimator):
 
     @precisions_.setter
     def precisions_(self, precisions: np.ndarray) -> None:
-        vars(self)["precisions_"] = precisions
+        self.__dict__["precisions_"] = precisions
 
     def _stacked(self, covariances: np.ndarray) -> np.ndarray:
         means = np.asarray(self.means_)

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 
 from fastkernels.engine.checks import (
     all_or_nothing,
@@ -15,6 +14,7 @@ from fastkernels.engine.checks import (
     float_type,
 )
 from fastkernels.engine.rows import as_data, group_totals, labels_of
+from fastkernels.engine.scores import Classifier
 from fastkernels.gaussians.fitting import fit_mixtures
 from fastkernels.gaussians.parameters import check_shape
 from fastkernels.gaussians.settings import Settings
@@ -22,7 +22,7 @@ from fastkernels.kernels.gaussian.evaluate import LABELS, LOG_POSTERIORS, POSTER
 from fastkernels.mixture.base import MixtureModel
 
 
-class GMMClassifier(ClassifierMixin, MixtureModel):
+class GMMClassifier(Classifier, MixtureModel):
     """One Gaussian mixture for each class, all trained together. A row goes to the likeliest.
 
     X may be an array, a DataFrame, a memory map or a Dask array. NaN marks a missing value.

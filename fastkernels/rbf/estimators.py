@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_array
 
 from fastkernels.engine.checks import (
@@ -18,10 +18,11 @@ from fastkernels.engine.checks import (
 )
 from fastkernels.engine.cluster import is_dask
 from fastkernels.engine.rows import as_data, labels_of
+from fastkernels.engine.scores import Classifier, Regressor
 from fastkernels.rbf.network import Network
 
 
-class RBFClassifier(ClassifierMixin, Network):
+class RBFClassifier(Classifier, Network):
     """An RBF or EBF network trained on one-hot targets. The largest output names the class.
 
     Unit j gives φ(r), where r² = (x - μⱼ)ᵀ Σⱼ⁻¹ (x - μⱼ) / smoothing. X may be an array, a
@@ -129,7 +130,7 @@ class RBFClassifier(ClassifierMixin, Network):
         return labels_of(self._outputs(X, labels=True), self.classes_)
 
 
-class RBFRegressor(MultiOutputMixin, RegressorMixin, Network):
+class RBFRegressor(MultiOutputMixin, Regressor, Network):
     """An RBF or EBF network for one target or several.
 
     Parameters and attributes are those of `RBFClassifier`, apart from the ones about classes.

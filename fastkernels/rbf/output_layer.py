@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fastkernels.engine.blas import small_algebra
 from fastkernels.engine.blocks import Data, add_statistics, kernel_input
 from fastkernels.engine.rows import Block
 from fastkernels.gaussians.basis import Basis
@@ -69,11 +70,12 @@ def solve_ridge(
         raise ValueError("X or y is too large to square: rescale it.")
 
     m = design.basis.n_units
-    values, vectors = np.linalg.eigh(scatter[:m, :m])
-    values, projections = np.maximum(values, 0), vectors.T @ scatter[:m, m:]
-    if alpha is None:
-        alpha = _cross_validated_ridge(values, projections, scatter[m:, m:].trace(), n_rows)
-    coef = (projections.T / (values + alpha)) @ vectors.T
+    with small_algebra(m):
+        values, vectors = np.linalg.eigh(scatter[:m, :m])
+        values, projections = np.maximum(values, 0), vectors.T @ scatter[:m, m:]
+        if alpha is None:
+            alpha = _cross_validated_ridge(values, projections, scatter[m:, m:].trace(), n_rows)
+        coef = (projections.T / (values + alpha)) @ vectors.T
     return Solution(coef, means[m:] - coef @ means[:m], alpha)
 
 
@@ -110,9 +112,11 @@ class _Triangle:
 
 def solve_plain(data: Data, design: Design, n_rows: int) -> Solution:
     """The least-squares solution of smallest norm, by SVD. R has the singular values of [1 Φ]."""
-    R = data.total(partial(_triangle, design=design), 8 * design.row_work).R
     m = 1 + design.basis.n_units
-    solution = np.linalg.lstsq(R[:m, :m], R[:m, m:], rcond=np.finfo(float).eps * max(n_rows, m))[0]
+    with small_algebra(max(m, 50)):  # tall blocks, which our own threads share out
+        R = data.total(partial(_triangle, design=design), 8 * design.row_work).R
+        cutoff = np.finfo(float).eps * max(n_rows, m)
+        solution = np.linalg.lstsq(R[:m, :m], R[:m, m:], rcond=cutoff)[0]
     return Solution(solution[1:].T.copy(), solution[0], 0.0)
 
 

@@ -3,6 +3,7 @@
 import os
 import signal
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -19,7 +20,8 @@ START = {"means_init": np.outer([0, 2, 5], np.ones(4)), "tol": 0, "max_iter": 5}
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+    no_rebalancing = dask.config.set({"distributed.scheduler.work-stealing": False})
+    with no_rebalancing, LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         yield client
 
 

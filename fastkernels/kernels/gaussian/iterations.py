@@ -1,0 +1,59 @@
+"""Whole EM iterations on a small block, where returning to Python would cost more than the work."""
+
+import numpy as np
+
+from fastkernels.kernels.convergence import count_iteration
+from fastkernels.kernels.gaussian.densities import Components
+from fastkernels.kernels.gaussian.e_step import e_step
+from fastkernels.kernels.gaussian.m_step import TO_FLOOR, factorize, log_normalizers, m_step
+from fastkernels.kernels.gaussian.sums import Sums
+from fastkernels.kernels.jit import kernel
+from fastkernels.kernels.simd import scratch
+
+Arrays = tuple[np.ndarray, ...]
+
+
+@kernel
+def em_iterations(
+    block: Arrays,
+    masses: np.ndarray,
+    parameters: Arrays,
+    floor: tuple[np.ndarray, float, float],
+    rounded: Arrays,
+    rounded_weights: np.ndarray,
+    components: Components,
+    sum_shape: tuple[int, int, int],
+    history: np.ndarray,
+    tol: float,
+    active: np.ndarray,
+    n_iter: np.ndarray,
+) -> int:
+    """Fill `history` from its second row on. Returns the number of iterations done.
+
+    It stops early at missing values, or after an M-step whose matrices must be floored.
+    `rounded` holds the weights, means and factors in the data's dtype; `rounded_weights` and
+    `components` are views of it.
+    """
+    X, row_weights, bounds = block
+    weights, means, covariances, factors, states = parameters
+    lowest, relative_floor, ridge = floor
+    for row in range(1, len(history)):
+        n, _, padded = sum_shape
+        sums = Sums(scratch(means, n), scratch(means, (n, padded)), scratch(means, sum_shape))
+        scores, centres, hard = history[row], components.means, np.bool_(False)
+        if not e_step(X, row_weights, bounds, active, components, centres, hard, scores, sums):
+            return row - 1
+        for group in range(len(masses)):
+            scores[group] /= masses[group]
+        m_step(sums, centres, ridge, weights, means, covariances, states)
+        worst = factorize(covariances, lowest, relative_floor, factors, states)
+        if not count_iteration(history, row, tol, active, n_iter) or worst >= TO_FLOOR:
+            return row
+        for i in range(weights.size):
+            rounded[0].flat[i] = weights.flat[i]
+        for i in range(means.size):
+            rounded[1].flat[i] = means.flat[i]
+        for i in range(factors.size):
+            rounded[2].flat[i] = factors.flat[i]
+        log_normalizers(rounded_weights, components.factors, X.shape[1], components.log_norms)
+    return len(history) - 1
