@@ -1,5 +1,6 @@
 """Every method of our classifiers and networks, put together from the peers' parts."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +10,12 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.mixture import GaussianMixture
 
+from ..timing import Call
 from ..workloads import Case
 from ._classifiers import PerClassHMMs, PerClassMixtures
+from ._drop_in import new_hmm
 from ._plain_numpy import gaussian_basis
+from ._supervised import our_fitted_model, supervised_call
 
 
 class _BayesRule:
@@ -39,6 +43,16 @@ class MixtureClassifier(PerClassMixtures, _BayesRule):
 
 class SequenceClassifier(PerClassHMMs, _BayesRule):
     pass
+
+
+def sequence_classifier_call(library: Any, case: Case, **options: Any) -> Call:
+    """The case's method on one of the library's Gaussian HMMs for each class."""
+    template = new_hmm(library, replace(case, estimator="GaussianHMM"), **options)
+    return supervised_call(
+        case,
+        lambda: SequenceClassifier(template),
+        lambda: SequenceClassifier(template).adopt(our_fitted_model(case)),
+    )
 
 
 class BasisNetwork:

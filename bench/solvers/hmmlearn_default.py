@@ -2,6 +2,7 @@
 
 from ..timing import Call
 from ..workloads import Case
+from ._assembled import sequence_classifier_call
 from ._drop_in import hmm_call
 
 NAME = "hmmlearn (default)"
@@ -10,10 +11,17 @@ PACKAGE = "hmmlearn"
 
 def handles(case: Case) -> bool:
     # Viterbi and sampling are the same code in both modes.
-    return case.method.startswith(("score", "predict_proba", "iteration", "fit", "aic", "bic"))
+    forward = ("score", "predict_proba", "iteration", "fit", "aic", "bic")
+    return case.method.startswith(forward) or case.family == "hmm_classifier"
 
 
 def hmm(case: Case) -> Call:
     import hmmlearn.hmm
 
     return hmm_call(hmmlearn.hmm, case, implementation="log")
+
+
+def hmm_classifier(case: Case) -> Call:
+    import hmmlearn.hmm
+
+    return sequence_classifier_call(hmmlearn.hmm, case, implementation="log")

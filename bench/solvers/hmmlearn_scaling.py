@@ -1,12 +1,9 @@
 """hmmlearn at its fastest, with `implementation="scaling"`."""
 
-from dataclasses import replace
-
 from ..timing import Call
 from ..workloads import Case
-from ._assembled import SequenceClassifier
-from ._drop_in import hmm_call, new_hmm
-from ._supervised import our_fitted_model, supervised_call
+from ._assembled import sequence_classifier_call
+from ._drop_in import hmm_call
 
 NAME = "hmmlearn"
 PACKAGE = "hmmlearn"
@@ -25,11 +22,4 @@ def hmm(case: Case) -> Call:
 def hmm_classifier(case: Case) -> Call:
     import hmmlearn.hmm
 
-    # One class's sequences can be so unlikely under another's model that scaling underflows.
-    mode = "log" if case.separated else "scaling"
-    template = new_hmm(hmmlearn.hmm, replace(case, estimator="GaussianHMM"), implementation=mode)
-    return supervised_call(
-        case,
-        lambda: SequenceClassifier(template),
-        lambda: SequenceClassifier(template).adopt(our_fitted_model(case)),
-    )
+    return sequence_classifier_call(hmmlearn.hmm, case, implementation="scaling")

@@ -36,7 +36,8 @@ def run(settings: Settings) -> Iterator[Row]:
     budget = settings.pick(quick=0.002, default=0.02, full=0.03)
     for case in _cases(settings):
         # hmmlearn's log mode is needed only where its faster mode may underflow.
-        skip = [] if case.separated else ["hmmlearn (default)"]
+        extreme = case.separated or case.family == "hmm_classifier"
+        skip = [] if extreme else ["hmmlearn (default)"]
         yield from race([case], settings, budget=budget, rounds=1, skip=skip)
 
 

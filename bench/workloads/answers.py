@@ -6,7 +6,7 @@ import numpy as np
 
 from ..timing import Agreement, close
 from .case import Case
-from .data import chain, sequences
+from .data import MIXTURE_SIZE, chain, sequences
 
 TOLERANCE = {"float64": 1e-6, "float32": 2e-3}
 TIED_LABELS = 0.005
@@ -49,4 +49,13 @@ def agreement(case: Case) -> Agreement:
         return lambda *paths: close(1e-10)(*(_path_score(case, path) for path in paths))
     if case.method in ("predict", "decode") and not case.estimator.endswith("Regressor"):
         return _same_labels
-    return close(TOLERANCE[case.dtype])
+    agree = close(TOLERANCE[case.dtype])
+    if case.method in ("aic", "bic") and case.estimator == "GMMHMM":
+        # hmmlearn counts the mixture weights of one state as parameters, not those of all.
+        penalty = (
+            (case.size - 1)
+            * (MIXTURE_SIZE - 1)
+            * (2 if case.method == "aic" else np.log(case.rows))
+        )
+        return lambda ours, theirs: agree(ours, theirs + penalty)
+    return agree

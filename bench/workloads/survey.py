@@ -116,7 +116,9 @@ def random_case(estimator: str, method: str, rng: np.random.Generator, seconds: 
             case = replace(case, dtype="float64")  # Their data are counts.
         most = min(MAX_ROWS, seconds * 1e9 / _peer_nanoseconds(case))
         parameters = _gaussians(case) * case.dims**2 if case.covariance else 0
-        if _fewest_rows(case) <= most and parameters <= seconds * 1e7:
+        # A classifier is trained before it can predict, at a cost that grows as its size cubed.
+        trainable = estimator != "HMMClassifier" or case.size <= 64
+        if _fewest_rows(case) <= most and parameters <= seconds * 1e7 and trainable:
             break
     rows = _log_uniform(rng, _fewest_rows(case), most)
     if not sequential:

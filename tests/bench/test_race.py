@@ -21,6 +21,9 @@ import fastkernels
 NOT_SURVEYED = {
     *("get_params", "set_params", "get_metadata_routing", "components"),
     *("get_stationary_distribution", "online_filter"),
+    # What a subclass with its own emissions overrides.
+    *("survey", "start_emissions", "start_transitions", "make_emissions", "maximize_emissions"),
+    "n_emission_parameters",
 }
 TINY = Case("GaussianMixture", "score_samples", 50, 2, 2, "diag")
 
