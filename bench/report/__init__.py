@@ -1,14 +1,15 @@
 """Reports: describe one with these parts, and `write_report` renders and publishes it."""
 
 from .files import read_csv, write_csv
-from .parts import Chart, Code, Report, Section, Table, Target
+from .parts import Block, Chart, Code, Report, Section, Table, Target
 from .publish import check_destination, publishing
 from .render import render, write_report
 from .style import COLORS, new_figure, solver_color
-from .units import duration, geometric_mean, percent, times
+from .units import duration, geometric_mean, megabytes, percent, times
 
 __all__ = [
     "COLORS",
+    "Block",
     "Chart",
     "Code",
     "Report",
@@ -18,6 +19,7 @@ __all__ = [
     "check_destination",
     "duration",
     "geometric_mean",
+    "megabytes",
     "new_figure",
     "percent",
     "publishing",

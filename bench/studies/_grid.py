@@ -3,8 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..report import Chart, Table, new_figure, solver_color, times
-from ..report.parts import Block
+from ..report import Block, Chart, Table, new_figure, solver_color, times
 from ..speedups import METHOD_NAMES, by_peer, failures, ranking, speedups
 from ..timing import OK
 

@@ -18,8 +18,7 @@ import fastkernels
 
 from .. import workloads
 from ..footprint import peak_memory
-from ..report import Section, Table, Target, duration, times
-from ..report.units import megabytes
+from ..report import Section, Table, Target, duration, megabytes, times
 from ..settings import Row, Settings
 from ..timing import Timing, close, compare
 from ..workloads import Case

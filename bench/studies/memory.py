@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 
 from ..footprint import peak_memory
 from ..race import solvers_for
-from ..report import Chart, Section, Table, Target, duration, new_figure, solver_color
-from ..report.units import megabytes
+from ..report import Chart, Section, Table, Target, duration, megabytes, new_figure, solver_color
 from ..settings import OURS, Row, Settings
 from ..timing import OK, compare
 from ..workloads import Case, agreement
