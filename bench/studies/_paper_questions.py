@@ -16,7 +16,7 @@ from . import _paper as paper
 Point = tuple[str, float, float]  # a method, a position along its curve, and the value there
 
 LONG_RUN_MAX_ITER = 100
-HORIZONS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 15, 20)
+HORIZONS = range(1, 21)
 FALSE_ALARMS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 NOISE_SD = 2.0
 

@@ -112,7 +112,7 @@ def _mixing_table() -> Table:
 
 
 def _eigenvalues() -> Figure:
-    figure, panels = new_figure(1, 2, height=4.2)
+    figure, panels = new_figure(1, 2, height=4.8)
     for axes, (model, A) in zip(panels, paper.TRANSITIONS.items(), strict=True):
         MarkovChain(A).plot_eigenvalues(axes).set_title(model)
     return figure

@@ -93,7 +93,8 @@ def section(rows: pd.DataFrame) -> Section:
         f"Detection uses levels in dB with Gaussian noise of s.d. {questions.NOISE_SD:g} dB. The "
         "fitted filter is OccupancyModel, trained without labels on 720 earlier sweeps of each "
         "channel. Where the states are too close for it to tell them from drift, it calls the "
-        "channel steady, and falls behind the filter that knows the true model.",
+        "channel steady, and does no better than the threshold. Each curve applies one cut-off to "
+        "all channels.",
         _table(at_one_percent, "Busy slots detected at 1% false alarms.", None, percent),
         _chart(of("detection"), roc, "false alarms", "detected", xscale="log"),
     ]

@@ -1,46 +1,215 @@
-"""Emissions of many scalar two-state Gaussian models, with a model in each column.
+"""Many scalar two-state Gaussian HMMs, one for each column of a table of levels.
 
-Levels are steps × models, and one that is not finite is missing. The inner loops run across models
-and carry nothing from one to the next, so LLVM vectorises them as they stand.
+A kernel takes the columns listed in `picks`, a vector at a time, and does emissions, trellis and
+statistics while they are in cache. Row r of `levels` is step `steps[r]`; other steps, and levels
+that are not finite, are missing. Parameters and results have all the columns on their last axis.
 """
 
 import numpy as np
 
-from fastkernels.kernels.jit import kernel
+from fastkernels.kernels.jit import inline, kernel, step
+from fastkernels.kernels.simd import (
+    Vector,
+    fma,
+    full,
+    gather,
+    lanes,
+    load,
+    maximum,
+    minimum,
+    scratch,
+    store,
+    store_first,
+    where,
+    zeros,
+)
+from fastkernels.kernels.trellis.batch import MODELS, batch_pass
+from fastkernels.kernels.vmath import exp, log
+
+FLOATS = np.empty(0)
+Source = tuple[np.ndarray, np.ndarray, np.ndarray]  # levels, steps, picks
+Emissions = tuple[np.ndarray, np.ndarray, np.ndarray]  # means, variances, limits to clip levels to
+
+
+@inline
+def _seen(level: Vector) -> Vector:
+    return abs(level) < np.inf
 
 
 @kernel
-def level_log_densities(levels: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """Steps × states × models of log N(level; mean, variance), with 0 where a level is missing."""
-    n_steps, n_models = levels.shape
-    table = np.empty((n_steps, 2, n_models))
-    peaks, slopes = np.empty((2, n_models)), np.empty((2, n_models))
+def _workspace(source: Source) -> tuple[np.ndarray, np.ndarray]:
+    """Room for a vector of column numbers, and for steps × lanes of their levels."""
+    _, steps, picks = source
+    columns = scratch(picks, lanes(MODELS, FLOATS))
+    tile = scratch(FLOATS, (steps[-1] + 1, len(columns)))
+    for t in range(len(tile) if len(tile) > len(steps) else 0):
+        store(full(MODELS, tile, np.nan), tile, (t, 0))
+    return columns, tile
+
+
+@step
+def _fetch(source: Source, first: int, columns: np.ndarray, tile: np.ndarray) -> int:
+    """Fill the workspace from picks[first] on, and return how many lanes are not padding."""
+    levels, steps, picks = source
+    for lane in range(len(columns)):
+        columns[lane] = picks[min(first + lane, len(picks) - 1)]
+    offsets = load(MODELS, columns, 0)
+    for row in range(len(steps)):
+        store(gather(offsets, levels, (row, 0)), tile, (steps[row], 0))
+    return min(len(columns), len(picks) - first)
+
+
+@step
+def _pick(source: np.ndarray, columns: np.ndarray, target: np.ndarray) -> None:
+    """target[..., lane] = source[..., columns[lane]]"""
+    for row in range(target.size // len(columns)):
+        for lane, column in enumerate(columns):
+            target.flat[row * len(columns) + lane] = source.flat[row * source.shape[-1] + column]
+
+
+@step
+def _put(source: np.ndarray, columns: np.ndarray, target: np.ndarray) -> None:
+    """target[..., columns[lane]] = source[..., lane]"""
+    for row in range(source.size // len(columns)):
+        for lane, column in enumerate(columns):
+            target.flat[row * target.shape[-1] + column] = source.flat[row * len(columns) + lane]
+
+
+@step
+def _emit(tile: np.ndarray, emissions: Emissions, columns: np.ndarray, table: np.ndarray) -> None:
+    """table[t, state] = log N(level; mean, variance), or 0 where that cannot be had."""
+    means, variances, limits = emissions
+    offsets = load(MODELS, columns, 0)
+    low, high = gather(offsets, limits, (0, 0)), gather(offsets, limits, (1, 0))
     for state in range(2):
-        for m in range(n_models):
-            peaks[state, m] = -0.5 * np.log(2 * np.pi * variances[state, m])
-            slopes[state, m] = -0.5 / variances[state, m]
-    for t in range(n_steps):
-        for state in range(2):
-            for m in range(n_models):
-                distance = levels[t, m] - means[state, m]
-                density = peaks[state, m] + slopes[state, m] * distance * distance
-                table[t, state, m] = density if abs(distance) < np.inf else 0.0
-    return table
+        mean, variance = gather(offsets, means, (state, 0)), gather(offsets, variances, (state, 0))
+        peak, slope = -0.5 * log(2 * np.pi * variance), -0.5 / variance
+        for t in range(len(tile)):
+            level = load(MODELS, tile, (t, 0))
+            distance = minimum(high, maximum(low, level)) - mean
+            density = fma(slope * distance, distance, peak)
+            store(where(_seen(level - mean), density, 0.0), table, (t, state, 0))
 
 
 @kernel
-def level_moments(levels: np.ndarray, means: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-    """Weighted moments of order 0, 1 and 2 about `means`: orders × states × models."""
-    n_steps, n_models = levels.shape
-    moments = np.zeros((3, 2, n_models))
-    for t in range(n_steps):
+def steady_sums(source: Source, log_base: float, out: np.ndarray) -> None:
+    """Write six rows: the count and mean of the levels, and then sums about that mean.
+
+    They are Σd², the count of adjacent pairs, the sum of their products, and Σ exp(d × log_base).
+    """
+    columns, tile = _workspace(source)
+    sums = scratch(tile, (6, len(columns)))
+    for first in range(0, len(source[2]), len(columns)):
+        _fetch(source, first, columns, tile)
+        count = mean = squares = pairs = products = powers = zeros(MODELS, tile)
+        for t in range(len(tile)):
+            level = load(MODELS, tile, (t, 0))
+            count = where(_seen(level), count + 1.0, count)
+            mean = where(_seen(level), mean + level, mean)
+        mean, previous = mean / maximum(count, 1.0), full(MODELS, tile, np.nan)
+        for t in range(len(tile)):
+            d = load(MODELS, tile, (t, 0)) - mean
+            squares = where(_seen(d), fma(d, d, squares), squares)
+            pairs = where(_seen(d * previous), pairs + 1.0, pairs)
+            products = where(_seen(d * previous), fma(d, previous, products), products)
+            powers = where(_seen(d), powers + exp(minimum(d * log_base, 600.0)), powers)
+            previous = d
+        for row, total in enumerate((count, mean, squares, pairs, products, powers)):
+            store(total, sums, (row, 0))
+        _put(sums, columns, out)
+
+
+@kernel
+def expect_levels(
+    source: Source,
+    emissions: Emissions,
+    log_start: np.ndarray,
+    log_trans: np.ndarray,
+    scores: np.ndarray,
+    moments: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """The E-step. `moments` is orders 0 to 2 about the means × states × columns."""
+    columns, tile = _workspace(source)
+    width = len(columns)
+    table, posteriors = scratch(tile, (len(tile), 2, width)), scratch(tile, (len(tile), 2, width))
+    start, trans, score = np.empty((2, width)), np.empty((2, 2, width)), np.empty(width)
+    sums, flows = np.empty((3, 2, width)), np.empty((2, 2, width))
+    for first in range(0, len(source[2]), width):
+        _fetch(source, first, columns, tile)
+        _emit(tile, emissions, columns, table)
+        _pick(log_start, columns, start)
+        _pick(log_trans, columns, trans)
+        batch_pass(start, trans, table, 0, width, score, posteriors, flows)
         for state in range(2):
-            for m in range(n_models):
-                distance = levels[t, m] - means[state, m]
-                seen = abs(distance) < np.inf
-                weight = posteriors[t, state, m]
-                weight, distance = weight if seen else 0.0, distance if seen else 0.0
-                moments[0, state, m] += weight
-                moments[1, state, m] += weight * distance
-                moments[2, state, m] += weight * distance * distance
-    return moments
+            mean = gather(load(MODELS, columns, 0), emissions[0], (state, 0))
+            total = linear = square = zeros(MODELS, tile)
+            for t in range(len(tile)):
+                d = load(MODELS, tile, (t, 0)) - mean
+                weight = where(_seen(d), load(MODELS, posteriors, (t, state, 0)), 0.0)
+                d = where(_seen(d), d, 0.0)
+                total, linear = total + weight, fma(weight, d, linear)
+                square = fma(weight * d, d, square)
+            for order, moment in enumerate((total, linear, square)):
+                store(moment, sums, (order, state, 0))
+        _put(score, columns, scores)
+        _put(sums, columns, moments)
+        _put(flows, columns, counts)
+
+
+@kernel
+def decode_levels(
+    source: Source,
+    emissions: Emissions,
+    log_start: np.ndarray,
+    log_trans: np.ndarray,
+    causal: bool,
+    chances: np.ndarray,
+    decisions: np.ndarray,
+    tallies: np.ndarray,
+) -> None:
+    """Infer the second state, for `picks` that are consecutive.
+
+    `chances` and `decisions` get as many of the last rows as they hold. `tallies` counts the
+    measured steps that are decided for it.
+    """
+    _, steps, picks = source
+    columns, tile = _workspace(source)
+    width = len(columns)
+    table, beliefs = scratch(tile, (len(tile), 2, width)), scratch(tile, (len(tile), 2, width))
+    start, trans, score = np.empty((2, width)), np.empty((2, 2, width)), np.empty(width)
+    flows = np.empty((0 if causal else 2, 2, width))
+    for first in range(0, len(picks), width):
+        live = _fetch(source, first, columns, tile)
+        _emit(tile, emissions, columns, table)
+        _pick(log_start, columns, start)
+        _pick(log_trans, columns, trans)
+        batch_pass(start, trans, table, 0, width, score, beliefs, flows)
+        tally = zeros(MODELS, tile)
+        for back in range(1, len(steps) + 1):
+            t = steps[-back]
+            chance = load(MODELS, beliefs, (t, 1, 0))
+            decision = where(chance >= 0.5, full(MODELS, tile, 1.0), 0.0)
+            tally = where(_seen(load(MODELS, tile, (t, 0))), tally + decision, tally)
+            if back <= len(chances):
+                store_first(chance, chances, (len(chances) - back, picks[first]), live)
+            if back <= len(decisions):
+                store_first(decision, decisions, (len(decisions) - back, picks[first]), live)
+        store_first(tally, tallies, picks[first], live)
+
+
+@kernel
+def level_log_densities(source: Source, emissions: Emissions) -> np.ndarray:
+    """Steps × states × picks."""
+    columns, tile = _workspace(source)
+    table, out = (
+        scratch(tile, (len(tile), 2, len(columns))),
+        np.empty((len(tile), 2, len(source[2]))),
+    )
+    for first in range(0, len(source[2]), len(columns)):
+        live = _fetch(source, first, columns, tile)
+        _emit(tile, emissions, columns, table)
+        for t in range(len(tile)):
+            for state in range(2):
+                store_first(load(MODELS, table, (t, state, 0)), out, (t, state, first), live)
+    return out

@@ -57,7 +57,7 @@ def noise_floor(levels: np.ndarray, hertz: np.ndarray | None, steps: Sequence[fl
 
 def _even_gain_floor(levels: np.ndarray, spacing: float) -> np.ndarray:
     """Follow the levels under narrow signals, but never far above the quietest of the band."""
-    from scipy.ndimage import grey_opening, percentile_filter
+    from scipy.ndimage import grey_opening, median_filter, percentile_filter
 
     if not len(levels):
         return levels
@@ -70,4 +70,6 @@ def _even_gain_floor(levels: np.ndarray, spacing: float) -> np.ndarray:
     )
     # A floor that is flat where it can be seen is taken to be flat under wide signals too.
     ceiling = np.minimum(low + 5 * (low - lowest), low + MAX_RIPPLE_DB)
-    return np.minimum(grey_opening(levels, near, mode="reflect"), ceiling)
+    opened = grey_opening(levels, near, mode="reflect")
+    # The median keeps a lone dip, such as the low tail of split noise, from being its own floor.
+    return np.minimum(median_filter(opened, min(5, len(levels)), mode="mirror"), ceiling)

@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from fastkernels.engine.blocks import kernel_input
+from fastkernels.engine.checks import check_memory, float_type
 from fastkernels.engine.threads import for_each, thread_count
+from fastkernels.kernels.trellis.batch import MODELS
+from fastkernels.kernels.two_levels import Source
 
 MAX_SWEEPS = 2_000_000
 LONGEST_GAP = 1000  # missed sweeps; a longer break counts as this long
-SLAB_VALUES = 1 << 15  # a slab's levels, likelihoods and posteriors stay in cache
-SLAB_MULTIPLE = 8
-WORK_BYTES_PER_VALUE = 112
+SLAB_VALUES = 1 << 17  # enough to hide the cost of a call, and few enough to share out evenly
+LANES = MODELS.lane_count(8)
+WORK_BYTES_PER_STEP = 48 * LANES
 WORK_BYTES = 1 << 30
 
 
@@ -56,20 +60,8 @@ class Sweeps:
     def n_steps(self) -> int:
         return int(self.steps[-1]) + 1
 
-    def slab(self, channels: np.ndarray) -> np.ndarray:
-        """Steps × channels in float64. What is not finite is missing."""
-        first, last = channels[0], channels[-1]
-        adjacent = last - first == len(channels) - 1
-        levels = self.levels[:, first : last + 1] if adjacent else self.levels[:, channels]
-        if self.n_steps == self.n_sweeps:
-            return np.array(levels, np.float64, order="C")
-        slab = np.full((self.n_steps, len(channels)), np.nan)
-        slab[self.steps] = levels
-        return slab
-
-    def at_sweeps(self, by_step: np.ndarray) -> np.ndarray:
-        """Drop the steps that stand for missed sweeps."""
-        return by_step if self.n_steps == self.n_sweeps else by_step[self.steps]
+    def source(self, channels: np.ndarray) -> Source:
+        return self.levels, kernel_input(self.steps, np.int64), kernel_input(channels, np.int64)
 
     def for_each_slab(
         self,
@@ -79,8 +71,9 @@ class Sweeps:
     ) -> None:
         """Share out ascending channel numbers (by default all) among threads."""
         channels = np.arange(self.n_channels) if channels is None else channels
-        size = max(1, SLAB_VALUES // self.n_steps // SLAB_MULTIPLE) * SLAB_MULTIPLE
-        affordable = max(1, WORK_BYTES // (WORK_BYTES_PER_VALUE * size * self.n_steps))
+        size = max(1, SLAB_VALUES // self.n_steps // LANES) * LANES
+        check_memory(WORK_BYTES_PER_STEP * self.n_steps, "A capture of this many sweeps")
+        affordable = max(1, WORK_BYTES // (WORK_BYTES_PER_STEP * self.n_steps))
         slabs = [channels[first : first + size] for first in range(0, len(channels), size)]
         for_each(task, slabs, min(thread_count(n_jobs), affordable))
 
@@ -102,4 +95,4 @@ def _levels(power: Any) -> np.ndarray:
         raise ValueError(f"power must be sweeps × channels; got shape {levels.shape}.")
     if len(levels) > MAX_SWEEPS:
         raise ValueError(f"power has {len(levels):,} sweeps; the limit is {MAX_SWEEPS:,}.")
-    return levels
+    return kernel_input(levels, float_type(levels))

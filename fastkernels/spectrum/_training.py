@@ -1,6 +1,6 @@
 """Baum-Welch for every channel at once, and the one-state models that it has to beat.
 
-Here channels lie along the last axis of every array, as the batched trellis wants them.
+Here channels lie along the last axis of every array, as the kernels want them.
 """
 
 from typing import NamedTuple
@@ -9,8 +9,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from fastkernels.engine.em import Trace, run_em
-from fastkernels.hmm.batch import batch_forward_backward
-from fastkernels.kernels.two_levels import level_log_densities, level_moments
+from fastkernels.kernels.two_levels import Emissions, expect_levels, steady_sums
 from fastkernels.spectrum._rows import LOUDEST_DB
 from fastkernels.spectrum._sweeps import Sweeps
 from fastkernels.spectrum.channels import NEPERS_PER_DB
@@ -18,7 +17,6 @@ from fastkernels.spectrum.channels import NEPERS_PER_DB
 MIN_SWEEPS = 20
 MIN_VARIANCE = 0.01**2  # captures print hundredths of a dB
 PSEUDOCOUNT = 0.1  # added to each transition, so that none is ever impossible
-EVEN_START = np.log([0.5, 0.5])
 
 
 class Steady(NamedTuple):
@@ -39,8 +37,20 @@ class TwoStates(NamedTuple):
     variances: np.ndarray
     transitions: np.ndarray  # from × to × channels
 
-    def of(self, channels: np.ndarray) -> "TwoStates":
-        return TwoStates(*(part.take(channels, axis=-1) for part in self))
+    def emissions(self) -> Emissions:
+        """For decoding, in which a louder level never argues for the quieter state.
+
+        The wider Gaussian wins both tails, so levels are clipped where the ratio turns back.
+        """
+        (quiet, loud), widening = self.means, self.variances[1] - self.variances[0]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            turn = quiet - (loud - quiet) * self.variances[0] / widening
+        limits = [np.where(widening > 0, turn, -np.inf), np.where(widening < 0, turn, np.inf)]
+        return self.means, self.variances, np.array(limits)
+
+    def log_chain(self) -> tuple[np.ndarray, np.ndarray]:
+        """The logs of the stationary start, and of the transitions."""
+        return np.log([1 - self.duty_cycle, self.duty_cycle]), np.log(self.transitions)
 
     @property
     def duty_cycle(self) -> np.ndarray:
@@ -51,22 +61,7 @@ class TwoStates(NamedTuple):
 def fit_steady(sweeps: Sweeps, n_jobs: int | None) -> Steady:
     """Score the ways in which a level varies without switching."""
     sums = np.empty((6, sweeps.n_channels))
-
-    def gather(channels: np.ndarray) -> None:
-        levels = sweeps.slab(channels)
-        missing = ~np.isfinite(levels)
-        levels[missing] = 0
-        count = len(levels) - missing.sum(axis=0)
-        mean = levels.sum(axis=0) / np.maximum(count, 1)
-        levels -= mean
-        levels[missing] = 0
-        n_pairs = len(levels) - 1 - (missing[1:] | missing[:-1]).sum(axis=0)
-        squares = np.einsum("tc,tc->c", levels, levels)
-        products = np.einsum("tc,tc->c", levels[1:], levels[:-1])
-        watts = np.exp(np.minimum(levels * NEPERS_PER_DB, 600)).sum(axis=0) - (len(levels) - count)
-        sums[:, channels] = count, mean, squares, n_pairs, products, watts
-
-    sweeps.for_each_slab(gather, n_jobs)
+    sweeps.for_each_slab(lambda slab: steady_sums(sweeps.source(slab), NEPERS_PER_DB, sums), n_jobs)
     count, mean, squares, n_pairs, products, watts = sums
     n = np.maximum(count, 1)
     if len(wild := np.flatnonzero(~((abs(mean) < 1e9) & (squares < n * LOUDEST_DB**2)))):
@@ -108,18 +103,17 @@ def fit_two_states(
     model = starting_point(steady)
     scores = np.zeros(sweeps.n_channels)
     moments, counts = np.zeros((3, *model.means.shape)), np.zeros(model.transitions.shape)
-
-    def expect(channels: np.ndarray) -> None:
-        levels, (means, variances, transitions) = sweeps.slab(channels), model.of(channels)
-        table = level_log_densities(levels, means, variances)
-        scores[channels], posteriors, counts[..., channels] = batch_forward_backward(
-            EVEN_START, np.log(transitions), table, n_jobs=1
-        )
-        moments[..., channels] = level_moments(levels, means, posteriors)
+    start = np.full(model.means.shape, np.log(0.5))
+    unclipped = np.outer([-np.inf, np.inf], np.ones(sweeps.n_channels))
 
     def iterate(active: np.ndarray) -> np.ndarray:
         channels = np.flatnonzero(active & ~np.isnan(steady.mean))
-        sweeps.for_each_slab(expect, n_jobs, channels)
+        parameters = (model.means, model.variances, unclipped), start, np.log(model.transitions)
+        sweeps.for_each_slab(
+            lambda slab: expect_levels(sweeps.source(slab), *parameters, scores, moments, counts),
+            n_jobs,
+            channels,
+        )
         weight, first, second = moments[..., channels]
         weight = np.maximum(weight, 1e-300)
         shift, flows = first / weight, counts[..., channels] + PSEUDOCOUNT

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkernels.engine.checks import check_number
-from fastkernels.spectrum._inference import CAUSAL, SMOOTHED, chance_busy, evidence
+from fastkernels.hmm.batch import batch_filter, batch_forward_backward
+from fastkernels.kernels.two_levels import level_log_densities
 from fastkernels.spectrum.occupancy import OccupancyModel
 
 
@@ -73,15 +74,17 @@ def fuse_likelihoods(
     counted = standing == standing.max(axis=0)
     weights = counted / counted.sum(axis=0)
     transitions = np.einsum("sc,sijc->ijc", weights, [chain.transitions for chain in chains])
-    shared = chains[0]._replace(transitions=transitions)
+    log_start, log_trans = chains[0]._replace(transitions=transitions).log_chain()
+    emissions = [chain.emissions() for chain in chains]
+    inference = batch_filter if causal else batch_forward_backward
     result = np.empty(first.levels.shape)
 
-    def infer(channels: np.ndarray) -> None:
-        table = np.zeros((first.n_steps, 2, len(channels)))
-        for sensor, chain, counts in zip(sensors, chains, counted, strict=True):
-            table += counts[channels] * evidence(sensor.slab(channels), chain.of(channels))
-        chance = chance_busy(CAUSAL if causal else SMOOTHED, shared.of(channels), table)
-        result[:, channels] = first.at_sweeps(chance)
+    def infer(slab: np.ndarray) -> None:
+        table = np.zeros((first.n_steps, 2, len(slab)))
+        for sensor, own, counts in zip(sensors, emissions, counted, strict=True):
+            table += counts[slab] * level_log_densities(sensor.source(slab), own)
+        beliefs = inference(log_start[:, slab], log_trans[..., slab], table, n_jobs=1)[1]
+        result[:, slab] = beliefs[first.steps, 1]
 
     first.for_each_slab(infer, models[0].n_jobs)
     return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from fastkernels.engine.checks import (
@@ -16,7 +16,7 @@ from fastkernels.engine.checks import (
     check_number,
 )
 from fastkernels.engine.em import warn_unconverged
-from fastkernels.spectrum._inference import CAUSAL, SMOOTHED, Inference, chance_busy, evidence
+from fastkernels.kernels.two_levels import decode_levels
 from fastkernels.spectrum._sweeps import Sweeps
 from fastkernels.spectrum._training import MIN_SWEEPS, TwoStates, fit_steady, fit_two_states
 from fastkernels.spectrum._verdict import judge
@@ -116,22 +116,25 @@ class OccupancyModel(BaseEstimator):
         )
         self.n_features_in_ = sweeps.n_channels
         self.frequencies_, self.sweep_period_ = sweeps.hertz, sweeps.period
-        self._describe(sweeps)
+        self._describe(sweeps, steady.count)
         if not self.converged_[self.both_states_fitted_].all():
             warn_unconverged("max_iter", self.max_iter)
         return self
 
     def predict(self, power: ArrayLike) -> np.ndarray:
         """Sweeps × channels: 1 where busy is no less likely than free, given the whole capture."""
-        return self._each_sweep(SMOOTHED, power, np.int8)
+        sweeps = self._checked(power)
+        return self._decode(sweeps, n_decisions=sweeps.n_sweeps)[1]
 
     def predict_proba(self, power: ArrayLike) -> np.ndarray:
         """Sweeps × channels: the chance of being busy, given the whole capture."""
-        return self._each_sweep(SMOOTHED, power, np.float64)
+        sweeps = self._checked(power)
+        return self._decode(sweeps, n_chances=sweeps.n_sweeps)[0]
 
     def filter(self, power: ArrayLike) -> np.ndarray:
         """Sweeps × channels: the chance of being busy, given the sweeps so far."""
-        return self._each_sweep(CAUSAL, power, np.float64)
+        sweeps = self._checked(power)
+        return self._decode(sweeps, causal=True, n_chances=sweeps.n_sweeps)[0]
 
     def forecast(self, power: ArrayLike, steps: int = 1) -> np.ndarray:
         """Steps × channels: the chance of being busy at each of the next `steps` sweeps."""
@@ -179,17 +182,9 @@ class OccupancyModel(BaseEstimator):
             raise ValueError(f"noise_floor must be one finite level in dB, or {n_channels}.")
         return np.full(n_channels, floor)
 
-    def _describe(self, sweeps: Sweeps) -> None:
+    def _describe(self, sweeps: Sweeps, count: np.ndarray) -> None:
         """Set the attributes that follow from the decoded training sweeps."""
-        model, duty = self._two_states(), np.empty(sweeps.n_channels)
-
-        def count(channels: np.ndarray) -> None:
-            levels, own = sweeps.slab(channels), model.of(channels)
-            seen = np.isfinite(levels)
-            busy = chance_busy(SMOOTHED, own, evidence(levels, own)) >= 0.5
-            duty[channels] = (busy & seen).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
-
-        sweeps.for_each_slab(count, self.n_jobs)
+        model, duty = self._two_states(), self._decode(sweeps)[2] / np.maximum(count, 1)
         duty[np.isnan(model.means[0])] = np.nan
         cases = [np.isnan(duty), duty == 0, duty == 1]
         self.duty_cycle_ = duty
@@ -199,7 +194,8 @@ class OccupancyModel(BaseEstimator):
 
     def _two_states(self) -> TwoStates:
         check_fitted(self, "transmat_")
-        return TwoStates(self.means_.T, self.variances_.T, np.moveaxis(self.transmat_, 0, -1))
+        parts = self.means_, self.variances_, self.transmat_
+        return TwoStates(*(np.moveaxis(part, 0, -1).copy() for part in parts))
 
     def _checked(self, power: Any) -> Sweeps:
         check_fitted(self, "transmat_")
@@ -214,24 +210,18 @@ class OccupancyModel(BaseEstimator):
             raise ValueError("power has other frequencies than those that the model was fitted on.")
         return sweeps
 
-    def _each_sweep(
-        self, inference: Inference, power: Any, dtype: DTypeLike, rows: slice = slice(None)
-    ) -> np.ndarray:
-        """Chances of being busy at the sweeps `rows`, or decisions if `dtype` is an integer."""
-        sweeps, model = self._checked(power), self._two_states()
-        shape = len(sweeps.steps[rows]), sweeps.n_channels
-        check_memory(np.dtype(dtype).itemsize * shape[0] * shape[1], "The result")
-        result = np.empty(shape, dtype)
-
-        def infer(channels: np.ndarray) -> None:
-            own = model.of(channels)
-            chance = chance_busy(inference, own, evidence(sweeps.slab(channels), own))
-            chance = sweeps.at_sweeps(chance)[rows]
-            columns = slice(channels[0], channels[-1] + 1)
-            result[:, columns] = chance if result.dtype.kind == "f" else chance >= 0.5
-
-        sweeps.for_each_slab(infer, self.n_jobs)
-        return result
+    def _decode(
+        self, sweeps: Sweeps, *, causal: bool = False, n_chances: int = 0, n_decisions: int = 0
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The last sweeps' chances of being busy and decisions, and each channel's busy count."""
+        model, width = self._two_states(), sweeps.n_channels
+        check_memory((8 * n_chances + n_decisions) * width, "The result")
+        out = np.empty((n_chances, width)), np.empty((n_decisions, width), np.int8), np.empty(width)
+        arguments = model.emissions(), *model.log_chain(), causal, *out
+        sweeps.for_each_slab(
+            lambda slab: decode_levels(sweeps.source(slab), *arguments), self.n_jobs
+        )
+        return out
 
     def _busy_now(self, power: Any) -> np.ndarray:
-        return self._each_sweep(CAUSAL, power, np.float64, slice(-1, None))[0]
+        return self._decode(self._checked(power), causal=True, n_chances=1)[0][0]
