@@ -178,9 +178,9 @@ def _labelled_axes(ax: Axes | None, X: ArrayLike, features: tuple[int, int]) -> 
         from matplotlib import pyplot
 
         ax = pyplot.figure(layout="constrained").add_subplot()
-    for set_label, column in zip((ax.set_xlabel, ax.set_ylabel), features, strict=True):
+    for axis, column in zip((ax.xaxis, ax.yaxis), features, strict=True):
         name = X.columns[column] if hasattr(X, "columns") else f"feature {column}"
-        set_label(_short(name), parse_math=False)
+        axis.set_label_text(_short(name), parse_math=False)
     return ax
 
 

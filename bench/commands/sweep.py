@@ -70,7 +70,7 @@ def sweep(
     best.section.findings = [*findings, *cautions]
     code = f"model = {best.setting.code(best.seed)}"
     usage = "It is saved beside this report as model.npz, which fastkernels predict applies."
-    lead = [verdict, Code(f"import fastkernels\n\n{code}"), usage, *notes]
+    lead: list[str | Code] = [verdict, Code(f"import fastkernels\n\n{code}"), usage, *notes]
     with publishing(out) as folder:
         render(Report(f"Sweep of {train.name}", lead, [best.section]), folder)
         write_csv(best.rows, folder / "raw" / "sweep.csv")

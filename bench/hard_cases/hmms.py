@@ -130,7 +130,7 @@ def iteration_limit(library: Any) -> None:
 def given_start(library: Any) -> None:
     """A left-right matrix set before fitting is used, by a second fit too"""
     model = library.GaussianHMM(2, random_state=0)
-    _with(model, startprob_=[1, 0], transmat_=[[0.9, 0.1], [0, 1]])
+    _with(model, startprob_=[1, 0], transmat_=[[0.9, 0.1], [0.0, 1.0]])
     first = model.fit(x).transmat_.copy()
     require(first[1, 0] == 0, "the matrix is overwritten")
     require_close("second fit", model.fit(x).transmat_, first)

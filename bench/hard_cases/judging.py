@@ -1,6 +1,7 @@
 """Run a case, and say what went wrong."""
 
 import logging
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -78,6 +79,5 @@ def judge(case: Callable[[Any], None], library: Any) -> tuple[str, str]:
     except NotOffered:
         return NOT_OFFERED, ""
     except Exception as error:
-        words = " ".join(str(error).split())
-        return RAISES, f"{type(error).__name__}: {words[:70]}{'…' * (len(words) > 70)}"
+        return RAISES, textwrap.shorten(str(error) or type(error).__name__, 80, placeholder="…")
     return RIGHT, ""

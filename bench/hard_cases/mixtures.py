@@ -92,7 +92,11 @@ def sample_weights(library: Any) -> None:
     """Weight 3 on a row equals three copies of it"""
     if "sample_weight" not in signature(library.GaussianMixture.fit).parameters:
         raise NotOffered
-    start = {"weights_init": [0.5, 0.5], "means_init": [[1], [5]], "precisions_init": [[[1]]] * 2}
+    start: dict[str, Any] = {
+        "weights_init": [0.5, 0.5],
+        "means_init": [[1], [5]],
+        "precisions_init": [[[1]]] * 2,
+    }
     weights = np.resize([3, 1], len(x))
     weighted = library.GaussianMixture(2, **start).fit(x, sample_weight=weights)
     require_close("mean", weighted.means_, _fit(library, x.repeat(weights, 0), **start).means_)

@@ -43,10 +43,10 @@ def _accuracy(model: Any, sequences: list[np.ndarray], y: np.ndarray) -> float:
     return float(np.mean(model.predict(sequences) == y))
 
 
-def first_sequences(data: Dataset, count: int) -> Dataset:
+def first_sequences(data: Dataset, train: int, test: int) -> Dataset:
     """The first sequences of each part; the digits are stored in random order."""
-    parts = ("X_train", "y_train", "X_test", "y_test")
-    return replace(data, **{part: getattr(data, part)[:count] for part in parts})
+    counts = {"X_train": train, "y_train": train, "X_test": test, "y_test": test}
+    return replace(data, **{part: getattr(data, part)[:count] for part, count in counts.items()})
 
 
 def validate(data: Dataset, size: Size, folds: int, seed: int) -> Row:

@@ -1,7 +1,7 @@
 """The lab's sixth question: training and recognition times, beside scikit-learn's."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -32,7 +32,7 @@ def _peer(setting: Setting, seed: int) -> Any:
     return KMeansNetwork(setting.kernels, seed)
 
 
-def _timed(calls: dict[str, Call], agree: Agreement) -> dict[str, Timing]:
+def _timed(calls: Mapping[str, Call], agree: Agreement) -> dict[str, Timing]:
     # On so few rows scikit-learn's BLAS and OpenMP threads only get in each other's way.
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         return compare(calls, agree=agree, budget=0.06, rounds=3)

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from fastkernels.datasets import load_japanese_vowels, load_spoken_digits
 
 from ..report import COLORS, Chart, Section, Table, Target, duration, new_figure, percent, times
+from ..report.parts import Block
 from ..selection.blocks import with_error
 from ..settings import OURS, Row, Settings
 from ..timing import OK
@@ -27,15 +28,16 @@ SIZE = list(Size._fields)
 GRID = [Size(*size) for size in product((3, 5, 8), (1, 2, 4), ("diag", "full"))]
 REFERENCE = Size(5, 4, "diag")
 RACED = [Size(5, 1, "diag"), Size(5, 1, "full"), REFERENCE]
-SUBSET = 200
+RACED_IN_FULL = [Size(3, 2, "diag"), Size(8, 1, "diag"), *RACED]
+SUBSET = {"train": 600, "test": 200}  # On much less, hmmlearn's mixtures collapse to NaN.
 
 
 def run(settings: Settings) -> Iterator[Row]:
     sets = {VOWELS: load_japanese_vowels(), DIGITS: load_spoken_digits()}
-    raced = sets if settings.full else {DIGITS: first_sequences(sets[DIGITS], SUBSET)}
-    grid, sizes = GRID, RACED
+    raced = sets if settings.full else {DIGITS: first_sequences(sets[DIGITS], **SUBSET)}
+    grid, sizes = GRID, RACED_IN_FULL if settings.full else RACED
     if settings.scale == "quick":
-        raced = {DIGITS: first_sequences(sets[DIGITS], 100)}
+        raced = {DIGITS: first_sequences(sets[DIGITS], 100, 20)}
         sets, grid, sizes = sets | raced, GRID[:1], RACED[:1]
     with warnings.catch_warnings(action="ignore"):
         for (name, data), size in product(sets.items(), grid):
@@ -76,7 +78,11 @@ def section(rows: pd.DataFrame) -> Section:
         "The digits have the same speakers in training and test."
     )
     caption = "Test accuracy and training time by size. A ring marks the size that was chosen."
-    blocks = [method, Chart("speech", caption, partial(_draw, sweep)), _sweep_table(sweep)]
+    blocks: list[Block] = [
+        method,
+        Chart("speech", caption, partial(_draw, sweep)),
+        _sweep_table(sweep),
+    ]
     if races.empty:
         findings.append("hmmlearn is not installed, so it was not timed.")
     else:
@@ -110,7 +116,7 @@ def _sweep_table(sweep: pd.DataFrame) -> Table:
     return Table("speech", "The best sizes in validation.", frame, formats, max_rows=8)
 
 
-def _against_hmmlearn(races: pd.DataFrame) -> tuple[list[str], list[Table | str], list[Target]]:
+def _against_hmmlearn(races: pd.DataFrame) -> tuple[list[str], list[Block], list[Target]]:
     cells = races.pivot(index=["data", "size", "operation"], columns="solver")
     seconds = cells["seconds"]
     ratios = seconds[PEER] / seconds[OURS]
@@ -131,19 +137,24 @@ def _against_hmmlearn(races: pd.DataFrame) -> tuple[list[str], list[Table | str]
     digits = races[races["data"] == DIGITS].iloc[0]
     amount = f"{digits['train_rows']:.0f} training and {digits['test_rows']:.0f} test digits"
     speed_ups = [ratios.get((DIGITS, str(REFERENCE), name), np.nan) for name in OPERATIONS]
-    findings = [
-        f"With {REFERENCE} on {amount}, we train at {times(speed_ups[0])} hmmlearn's speed and "
-        f"recognise at {times(speed_ups[1])}."
-    ]
+    findings = (
+        [
+            f"With {REFERENCE} on {amount}, we train at {times(speed_ups[0])} hmmlearn's speed and "
+            f"recognise at {times(speed_ups[1])}."
+        ]
+        if np.isfinite(speed_ups).all()
+        else []
+    )
     findings += [
         f"{row.solver} has no time for {row.data}, {row.size}, {row.operation}: {row.status}."
         for row in races[races["status"] != OK].itertuples()
     ]
     method = (
-        f"hmmlearn is timed on the first {amount}; --full uses all of both data sets. It runs in "
-        "scaling mode. Both libraries train fully connected HMMs from their own default start, for "
-        f"the same {ITERATIONS} iterations, so their accuracy is shown beside the time. For "
-        "recognition they are given the same models, and the log-likelihoods must agree to 1e-8."
+        f"hmmlearn is timed on {amount} (by default the first ones, with --full all). It runs in "
+        "scaling mode with BLAS on one thread, its fastest setting. Both libraries train fully "
+        f"connected HMMs from their own default start, for the same {ITERATIONS} iterations, so "
+        "their accuracy is shown beside the time. For recognition they are given the same models, "
+        "and the log-likelihoods must agree to 1e-8."
     )
     formats = {"Ours": duration, PEER: duration, "Speed-up": times}
     table = Table("speech-against-hmmlearn", "Times beside hmmlearn's.", frame, formats)

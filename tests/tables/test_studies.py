@@ -24,7 +24,7 @@ def test_the_judge_tells_wrong_answers_from_errors():
         WRONG,
         "mean nan, not 1",
     )
-    assert judge(lambda _: 1 / 0, None) == (RAISES, "ZeroDivisionError: division by zero")
+    assert judge(lambda _: 1 / 0, None) == (RAISES, "division by zero")
 
 
 def test_no_speaker_straddles_a_fold():
