@@ -134,10 +134,10 @@ def _stochastic(transmat: ArrayLike) -> np.ndarray:
         raise ValueError(f"transmat[{i}, {j}] is {matrix[i, j]}, which is not a probability.")
     sums = matrix.sum(axis=1)
     tolerance = min(1e-4 * (len(matrix) + 1), 0.02)  # each printed entry can be short by 1e-4
-    if len(faults := np.flatnonzero(abs(sums - 1) > tolerance)):
+    if len(rows := np.flatnonzero(abs(sums - 1) > tolerance)):
         transposed = (abs(matrix.sum(axis=0) - 1) <= tolerance).all()
         hint = " Its columns do, so pass its transpose." if transposed else ""
-        raise ValueError(f"Row {faults[0]} of transmat sums to {sums[faults[0]]:.6g}, not 1.{hint}")
+        raise ValueError(f"Row {rows[0]} of transmat sums to {sums[rows[0]]:.6g}, not 1.{hint}")
     return matrix / sums[:, None]
 
 

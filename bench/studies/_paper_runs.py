@@ -97,4 +97,4 @@ def repeated_protocol(model: str, repeats: int, rng: np.random.Generator) -> Ite
     mean = paper.averaged(emissions, runs)
     for (i, k), printed in np.ndenumerate(EMISSION_ESTIMATES[model]):
         label = f"{model}: symbol {k + 1} when {STATE_NAMES[i]}"
-        yield _spread("emissions", label, mean[i, k], printed, paper.EMISSIONS[i, k])
+        yield _spread("emissions", label, mean[i, k], printed, float(paper.EMISSIONS[i, k]))

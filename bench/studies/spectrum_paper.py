@@ -131,7 +131,6 @@ def _spread_blocks(kind: str, caption: str, rows: pd.DataFrame) -> list[Block]:
         }
     ).dropna(axis=1)
     formats = dict.fromkeys(["True", "Published", "Our mean"], show)
-    formats["Repeats below the published"] = percent
 
     def draw() -> Figure:
         figure, axes = new_figure(height=1.1 + 0.26 * len(rows))
@@ -147,4 +146,7 @@ def _spread_blocks(kind: str, caption: str, rows: pd.DataFrame) -> list[Block]:
         return figure
 
     name = f"paper-{kind}"
-    return [Table(name, f"{caption}.", frame, formats), Chart(name, f"{caption}.", draw)]
+    return [
+        Table(name, f"{caption}.", frame, {**formats, "Repeats below the published": percent}),
+        Chart(name, f"{caption}.", draw),
+    ]

@@ -62,6 +62,8 @@ def _even_gain_floor(levels: np.ndarray, spacing: float) -> np.ndarray:
     if not len(levels):
         return levels
     near, far = (min(max(int(hz / spacing), channels), len(levels)) for hz, channels in (NEAR, FAR))
+    tilt = _tilt(levels, near)
+    levels = levels - tilt
     lowest, low = (
         percentile_filter(levels, rank, far, mode="reflect")
         if far < len(levels)
@@ -72,4 +74,11 @@ def _even_gain_floor(levels: np.ndarray, spacing: float) -> np.ndarray:
     ceiling = np.minimum(low + 5 * (low - lowest), low + MAX_RIPPLE_DB)
     opened = grey_opening(levels, near, mode="reflect")
     # The median keeps a lone dip, such as the low tail of split noise, from being its own floor.
-    return np.minimum(median_filter(opened, min(5, len(levels)), mode="mirror"), ceiling)
+    return tilt + np.minimum(median_filter(opened, min(5, len(levels)), mode="mirror"), ceiling)
+
+
+def _tilt(levels: np.ndarray, lag: int) -> np.ndarray:
+    """The band's overall slope, as an antenna gives. The edges of signals do not move a median."""
+    if len(levels) < 5 * lag:
+        return np.zeros(len(levels))
+    return np.median(levels[lag:] - levels[:-lag]) / lag * np.arange(len(levels))

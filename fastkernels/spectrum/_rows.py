@@ -17,7 +17,7 @@ BLOCK_CHARACTERS = 1 << 20
 LOUDEST_DB = 1000  # beyond any receiver, so such a value is damage, or is not in decibels
 
 HEADINGS = ("date", "time", "Hz low", "Hz high", "Hz step", "samples")
-LAYOUT = f"A capture has no header, and has commas between its fields: {', '.join(HEADINGS)}, dB, dB, ..."
+LAYOUT = f"Each line must be comma-separated: {', '.join(HEADINGS)}, dB, dB, ..."
 
 # How Windows builds print infinity and NaN: -1.#J, 1.#INF00, -1.#IND00, -nan(ind).
 _WINDOWS_NON_NUMBER = re.compile(r"1\.#[A-Z]+\d*|nan\(\w*\)")

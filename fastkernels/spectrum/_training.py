@@ -22,7 +22,7 @@ PSEUDOCOUNT = 0.1  # added to each transition, so that none is ever impossible
 class Steady(NamedTuple):
     """Each channel taken as one state. A channel with too few levels has NaN for its mean."""
 
-    count: np.ndarray
+    n_levels: np.ndarray
     mean: np.ndarray
     variance: np.ndarray
     correlation: np.ndarray  # between one sweep and the next
@@ -120,7 +120,7 @@ def fit_two_states(
         model.means[:, channels] += shift
         model.variances[:, channels] = np.maximum(second / weight - shift**2, MIN_VARIANCE)
         model.transitions[..., channels] = flows / flows.sum(axis=1, keepdims=True)
-        return scores / np.maximum(steady.count, 1)
+        return scores / np.maximum(steady.n_levels, 1)
 
     trace = run_em(iterate, sweeps.n_channels, max_iter, tol, verbose)
     swapped = model.means[0] > model.means[1]

@@ -14,7 +14,8 @@ MIN_EVIDENCE = 9.0  # nats; BIC alone is too lenient on short captures
 # CLEAR_SEPARATION noise s.d. apart. Above the second they are too far apart to be drift.
 SURELY_DRIFT, SURELY_NOT_DRIFT = 2 / 3, 1.5
 CLEAR_SEPARATION = 6.0
-MIN_QUIET_SHARE = 0.05  # a rarer quiet state may be a receiver's dropout, so it sets no floor
+# A rarer quiet state may be a receiver's dropout, so it sets no floor.
+MIN_QUIET_SWEEPS, MIN_QUIET_SHARE = 4, 0.005
 UNSEEN_SEPARATION = 4.0  # s.d. from a steady channel's level to the state that it never showed
 UNSEEN_STAY = 0.9
 
@@ -39,7 +40,8 @@ def judge(
 
     # Automatic gain also moves the floor in time, so there a quiet spell proves nothing by itself.
     gain_varies = bool(sweeps.gain_steps)
-    shows_floor = split & (fitted.duty_cycle < (0.5 if gain_varies else 1 - MIN_QUIET_SHARE))
+    least_share = np.maximum(MIN_QUIET_SWEEPS / np.maximum(steady.n_levels, 1), MIN_QUIET_SHARE)
+    shows_floor = split & (1 - fitted.duty_cycle > (0.5 if gain_varies else least_share))
     floor = given_floor
     if floor is None:
         levels = np.where(shows_floor, quiet, np.where(split, loud, steady.mean))
@@ -59,7 +61,9 @@ def _has_two_levels(
     distance = fitted.means[1] - fitted.means[0]
     drift_score = np.where(distance < SURELY_NOT_DRIFT * margin, steady.drift_score, -np.inf)
     gain = log_likelihood - np.maximum(steady.noise_score, drift_score)
-    penalty = np.maximum(EXTRA_PARAMETERS / 2 * np.log(np.maximum(steady.count, 1)), MIN_EVIDENCE)
+    penalty = np.maximum(
+        EXTRA_PARAMETERS / 2 * np.log(np.maximum(steady.n_levels, 1)), MIN_EVIDENCE
+    )
     least = np.minimum(SURELY_DRIFT * margin, CLEAR_SEPARATION * np.sqrt(fitted.variances[0]))
     return (gain > penalty) & (distance > least)
 
@@ -79,7 +83,7 @@ def _with_unseen_state(
     reach = np.maximum(margin, 3 * spread)
     narrowing = reach / np.maximum(means[1] - means[0] - reach, reach)
     variances = np.array([np.where(busy, narrowing, 1) ** 2, np.ones(len(busy))]) * steady.variance
-    leave, back = PSEUDOCOUNT / (steady.count + 1), np.full(len(busy), 1 - UNSEEN_STAY)
+    leave, back = PSEUDOCOUNT / (steady.n_levels + 1), np.full(len(busy), 1 - UNSEEN_STAY)
     onset, release = np.where(busy, [back, leave], [leave, back])
     transitions = np.array([[1 - onset, onset], [release, 1 - release]])
     transitions[..., np.isnan(steady.mean)] = 0.5

@@ -98,7 +98,7 @@ class OccupancyModel(BaseEstimator):
         sweeps = Sweeps(power)
         given_floor = self._given_floor(sweeps.n_channels)
         steady = fit_steady(sweeps, self.n_jobs)
-        if (most := int(steady.count.max())) < MIN_SWEEPS:
+        if (most := int(steady.n_levels.max())) < MIN_SWEEPS:
             raise ValueError(
                 f"The capture is too short to fit: it has {most} measured "
                 f"sweep{'s' * (most != 1)}, and at least {MIN_SWEEPS} are needed."
@@ -106,7 +106,7 @@ class OccupancyModel(BaseEstimator):
         fitted, trace = fit_two_states(
             sweeps, steady, self.max_iter, self.tol, self.n_jobs, self.verbose
         )
-        self.log_likelihood_ = trace.final * steady.count
+        self.log_likelihood_ = trace.final * steady.n_levels
         self.n_iter_, self.converged_ = trace.n_iter, trace.converged
         model, self.both_states_fitted_, self.noise_floor_ = judge(
             sweeps, steady, fitted, self.log_likelihood_, self.margin, given_floor
@@ -116,7 +116,7 @@ class OccupancyModel(BaseEstimator):
         )
         self.n_features_in_ = sweeps.n_channels
         self.frequencies_, self.sweep_period_ = sweeps.hertz, sweeps.period
-        self._describe(sweeps, steady.count)
+        self._describe(sweeps, steady.n_levels)
         if not self.converged_[self.both_states_fitted_].all():
             warn_unconverged("max_iter", self.max_iter)
         return self

@@ -75,7 +75,7 @@ def simulate_capture(
     check_number("noise_sd", noise_sd, 0, 100)
     check_number("missing", missing, 0, 1)
     pattern = [kinds] if isinstance(kinds, str) else list(kinds)
-    for kind in pattern or [None]:
+    for kind in pattern or [""]:
         check_choice("Each of kinds", kind, KINDS)
     check_memory(32 * n_sweeps * n_channels, "This simulation")
 

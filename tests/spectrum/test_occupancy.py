@@ -72,6 +72,18 @@ def test_a_dropout_does_not_make_noise_busy(rng):
     assert set(statuses(power)) == {"always free"}
 
 
+def test_a_sloping_floor_is_followed():
+    power, busy, _ = simulate_capture(300, 200, random_state=0)
+    power += np.linspace(-10, 10, 200)
+    assert np.mean(OccupancyModel().fit(power).predict(power) == busy) > 0.98
+
+
+def test_a_lone_channel_that_is_seldom_free(rng):
+    busy = np.arange(1000) % 200 > 3
+    power = rng.normal(20 * busy, 2)
+    assert_array_equal(OccupancyModel().fit(power).predict(power)[:, 0], busy)
+
+
 def test_faint_bursts_over_a_very_flat_floor_are_found(rng):
     busy = rng.random(450) < 0.07
     power = rng.normal(1, 0.04, 450) + busy * rng.uniform(0.5, 2, 450)
