@@ -14,6 +14,7 @@ from fastkernels.engine.blocks import kernel_input, split_rows
 from fastkernels.engine.checks import check_memory
 from fastkernels.engine.threads import for_each
 from fastkernels.kernels.trellis.batch import MODELS, batch_pass, batch_paths
+from fastkernels.kernels.trellis.mixing import LOWEST_MIXING_LOG, mixing_batch_pass
 
 _NO_COUNTS = np.empty((0, 0, 0))
 
@@ -41,7 +42,7 @@ def batch_filter(
     """
     models = _checked(log_startprob, log_transmat, log_likelihoods)
     filtered = np.empty(models[2].shape)
-    return _run(batch_pass, models, n_jobs, filtered, _NO_COUNTS), filtered
+    return _run(_pass_for(models), models, n_jobs, filtered, _NO_COUNTS), filtered
 
 
 def batch_forward_backward(
@@ -60,7 +61,7 @@ def batch_forward_backward(
     """
     models = _checked(log_startprob, log_transmat, log_likelihoods)
     posteriors, counts = np.empty(models[2].shape), np.empty(models[1].shape)
-    return _run(batch_pass, models, n_jobs, posteriors, counts), posteriors, counts
+    return _run(_pass_for(models), models, n_jobs, posteriors, counts), posteriors, counts
 
 
 def batch_viterbi(
@@ -96,17 +97,21 @@ def _checked(log_startprob: Any, log_transmat: Any, log_likelihoods: Any) -> lis
             given = np.broadcast_to(given[..., None], shape)
         if given.shape != shape:
             raise ValueError(f"{name} must have shape {shape} or {shape[:-1]}; got {given.shape}.")
-        if not (given <= 1e-6).all():
+        if not given.max(initial=0) <= 1e-6:
             raise ValueError(f"{name} must hold logs of probabilities, but has NaN or values > 0.")
         models.append(kernel_input(given, np.float64))
     return [*models, table]
 
 
+def _pass_for(models: list[np.ndarray]) -> Any:
+    return mixing_batch_pass if models[1].min(initial=0) >= LOWEST_MIXING_LOG else batch_pass
+
+
 def _run(kernel: Any, models: list[np.ndarray], n_jobs: int | None, *out: np.ndarray) -> np.ndarray:
     n_steps, n_states, n_models = models[2].shape
     scores = np.empty(n_models)
-    spans = split_rows(n_models, n_steps * n_states * (60 + 6 * n_states), 0)
+    spans = split_rows(n_models, n_steps * n_states * (40 + 6 * n_states), 0)
     for_each(lambda span: kernel(*models, span.start, span.stop, scores, *out), spans, n_jobs)
-    if not (scores < np.inf).all():
+    if not scores.max(initial=0) < np.inf:
         raise ValueError("log_likelihoods contains NaN or +inf. Mark a missing step with zeros.")
     return scores

@@ -1,5 +1,6 @@
 """A start vector and transition matrix, made ready for each kernel when it first asks."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ from fastkernels.kernels.trellis.logspace import TRUSTED_SUM, LogArcs
 from fastkernels.kernels.trellis.sampling import draw_paths
 
 IMPLEMENTATIONS = ("scaling", "log")
+_FORGOTTEN_LOG = -28.0
 
 
 def log_of(probabilities: np.ndarray) -> np.ndarray:
@@ -72,6 +74,14 @@ class Chain:
     def __reduce__(self) -> tuple[Any, ...]:
         """Tiles suit one CPU, so another machine makes its own."""
         return Chain, (self.log_start, self.log_trans, self.implementation)
+
+    @cached_property
+    def memory(self) -> int:
+        """A guess at the steps in which a filter forgets its start. Evidence only speeds that up."""
+        # The mean of the eigenvalues other than 1 stands in for the largest of them.
+        persistence = abs(self.trans.trace() - 1) / max(self.n_states - 1, 1)
+        steps = _FORGOTTEN_LOG / math.log(min(max(persistence, 0.6), 0.89))
+        return 32 * math.ceil(steps / 32)
 
     @cached_property
     def lowest_start(self) -> float:

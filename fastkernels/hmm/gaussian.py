@@ -18,6 +18,7 @@ from fastkernels.gaussians.parameters import (
 )
 from fastkernels.hmm.base import check_prior
 from fastkernels.hmm.normal import NormalEmissions, NormalHMM, Priors, check_symmetric
+from fastkernels.hmm.normal_starts import first_gaussians, overall_covariance
 from fastkernels.hmm.starts import Sample
 from fastkernels.kernels.gaussian.sums import Sums
 
@@ -150,9 +151,9 @@ class GaussianHMM(NormalHMM):
     ) -> dict[str, Any]:
         kind, n, d = self.covariance_type, self.n_components, self.n_features
         if "means_" in kept:
-            stack = self._overall_covariance(sample, stacked_shape(kind, 1, n, d))
+            stack = overall_covariance(sample, stacked_shape(kind, 1, n, d), self._floor)
             return {"covars_": stack.reshape(public_shape(kind, n, d))}
-        first = self._first_gaussians(sample, 1, kind, rng)
+        first = first_gaussians(sample, (n, 1), kind, self._floor, rng)
         stack = first.covariances.mean(axis=0) if kind == "tied" else first.covariances
         return {"means_": first.means, "covars_": stack.reshape(public_shape(kind, n, d))}
 

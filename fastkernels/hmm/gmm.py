@@ -17,6 +17,7 @@ from fastkernels.gaussians.parameters import (
 from fastkernels.hmm.base import check_prior
 from fastkernels.hmm.chain import check_distributions, normalized
 from fastkernels.hmm.normal import NormalEmissions, NormalHMM, Priors, check_symmetric
+from fastkernels.hmm.normal_starts import first_gaussians, overall_covariance
 from fastkernels.hmm.starts import Sample
 from fastkernels.kernels.gaussian.sums import Sums
 
@@ -142,12 +143,13 @@ class GMMHMM(NormalHMM):
     def start_emissions(
         self, sample: Sample, kept: dict[str, Any], rng: np.random.Generator
     ) -> dict[str, Any]:
+        shape = (self.n_components, self.n_mix)
         if "means_" not in kept:
             return self._attributes(
-                self._first_gaussians(sample, self.n_mix, self.covariance_type, rng)
+                first_gaussians(sample, shape, self.covariance_type, self._floor, rng)
             )
-        stack = self._overall_covariance(sample, self._stacked_shape(self.n_features))
-        weights = np.full((self.n_components, self.n_mix), 1 / self.n_mix)
+        stack = overall_covariance(sample, self._stacked_shape(self.n_features), self._floor)
+        weights = np.full(shape, 1 / self.n_mix)
         return {"weights_": weights, "covars_": stack.reshape(self._covars_shape(self.n_features))}
 
     def _priors(self, d: int) -> Priors:

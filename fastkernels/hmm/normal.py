@@ -7,19 +7,15 @@ import numpy as np
 
 from fastkernels.engine.blocks import Data, kernel_input
 from fastkernels.engine.checks import check_choice, check_number
-from fastkernels.engine.rows import Rows
 from fastkernels.gaussians.densities import Densities
 from fastkernels.gaussians.drawing import draw
-from fastkernels.gaussians.kmeans import kmeans_centres
 from fastkernels.gaussians.parameters import COVARIANCE_TYPES, Floor, Gaussians, relative_floor
-from fastkernels.gaussians.sample import column_spread, describe_columns
-from fastkernels.gaussians.settings import Settings
-from fastkernels.gaussians.starts import Given, start_from
+from fastkernels.gaussians.sample import describe_columns
 from fastkernels.gaussians.sums import unpadded
 from fastkernels.hmm.base import BaseHMM
 from fastkernels.hmm.emissions import Emissions, Evidence
 from fastkernels.hmm.sequences import Sequences
-from fastkernels.hmm.starts import Census, Sample
+from fastkernels.hmm.starts import Census
 from fastkernels.kernels.gaussian.sums import Sums
 from fastkernels.kernels.trellis.emissions import mix, share_out
 from fastkernels.kernels.trellis.sampling import draw_outcomes
@@ -126,39 +122,9 @@ class NormalHMM(BaseHMM):
     def _floor(self) -> Floor:
         return Floor(self.variance_floor_, relative_floor(np.float64))
 
-    def _first_gaussians(
-        self, sample: Sample, n_mix: int, covariance_type: str, rng: np.random.Generator
-    ) -> Gaussians:
-        """A mixture for each state, from the sampled steps that seem to belong to it."""
-        n_states, settings = (
-            self.n_components,
-            Settings(n_mix, covariance_type, init_params="k-means++"),
-        )
-        X, weights, _, _ = sample.block(self._n_centres)
-        spread = column_spread(X, common=covariance_type == "spherical")
-        labels = sample.labels(n_states, spread, rng)
-        rows = np.arange(len(X))
-        for state in np.flatnonzero(np.bincount(labels, minlength=n_states) == 0):
-            borrowed = rng.choice(len(X), 4 * n_mix)  # for a state that no step belongs to
-            rows, labels = np.append(rows, borrowed), np.append(labels, [state] * len(borrowed))
-        data = Rows(X[rows], weights[rows], labels, n_groups=n_states, n_jobs=self.n_jobs)
-        centres = kmeans_centres(data.block(slice(0, len(rows))), n_mix, spread, rng, self.n_jobs)
-        masses = np.full(n_states, weights.min())
-        return start_from(centres, data, np.float64, masses, spread, self._floor, settings, Given())
-
-    def _overall_covariance(self, sample: Sample, shape: tuple[int, int, int]) -> np.ndarray:
-        """The data's covariance, stacked: where hmmlearn starts, and right for any given means."""
-        X, weights, _, _ = sample.block(self._n_centres)
-        offsets = X - weights @ X / weights.sum()
-        matrix = (offsets.T * weights) @ offsets / max(weights.sum() - 1, 1)
-        matrix += np.diag(np.maximum(self.variance_floor_, 1e-12 * matrix.diagonal()))
-        if shape[1] == 1:
-            matrix = matrix.diagonal() if shape[2] > 1 else matrix.diagonal().mean()
-        return np.broadcast_to(matrix, shape).copy()
-
     def _maximized(self, old: Gaussians, sums: Sums, weights: np.ndarray) -> Gaussians:
         """The most probable means and covariances, from moments about the old means."""
-        (n_gaussians, d), (n_matrices, n_rows, n_columns) = old.means.shape, old.covariances.shape
+        d, (n_matrices, n_rows, n_columns) = old.means.shape[1], old.covariances.shape
         counts, first, scatter = unpadded(sums, d)
         priors, counts = self._priors(d), counts[:, None]
         shift = np.zeros_like(first)

@@ -14,7 +14,8 @@ from fastkernels.kernels.simd.tiles import REGISTER_LANES, tile_rows
 from fastkernels.kernels.trellis.windows import END, FIRST, LAST, cut_windows, order_by_length
 
 _MARGIN_GROWTH = (1, 4, 16)  # after these, long sequences are walked from end to end
-_MARGINS_PER_WINDOW = 16
+_MARGINS_PER_WINDOW = 12
+_CACHED_VALUES = 1 << 13  # steps × states of windows whose lattices stay in the cache
 _LATTICE_VALUES = 1 << 19  # steps × states of one window, at most
 _SMALLEST_CUT_WORK = 4e5
 
@@ -59,8 +60,8 @@ def make_plan(
     n_blocks = block_count(n_steps * step_work, n_steps * step_bytes)
     largest = max(_LATTICE_VALUES // chain.n_states, 256)
     if attempt < len(_MARGIN_GROWTH) and not chain.one_way:
-        margin = _MARGIN_GROWTH[attempt] * (128 if chain.n_states <= 8 else 64)
-        size = min(margin * _MARGINS_PER_WINDOW, largest)
+        margin = _MARGIN_GROWTH[attempt] * chain.memory
+        size = min(max(margin * _MARGINS_PER_WINDOW, _CACHED_VALUES // chain.width), largest)
         size = _even_size(n_steps, size, side_by_side * min(n_blocks, 2))
         size = max(size, min(2 * margin, largest))
         windows = cut_windows(bounds, size, margin, margin if look_ahead else 1)

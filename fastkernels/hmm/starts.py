@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from fastkernels.engine.blocks import Data, LocalData, kernel_input, split_rows
 from fastkernels.engine.rows import NO_WEIGHTS, Block
@@ -45,28 +44,36 @@ class Sample(NamedTuple):
     weights: np.ndarray  # how many steps each one stands for
     guides: np.ndarray  # its known state, or its place in a left-right model, or UNKNOWN
 
-    def block(self, n_centres: int) -> Block:
+    def filled(self) -> Block:
         """All the rows as one group, with the gaps filled."""
         whole = Block(self.X, self.weights, np.array([0, len(self.X)]))
-        return without_gaps(whole, len(self.X) + n_centres)
+        return without_gaps(whole, len(self.X))
 
     def labels(self, n_states: int, spread: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A state for each row: its guide, or else its k-means cluster in units of `spread`."""
         guided = self.guides != UNKNOWN
         if guided.all():
             return self.guides
-        block = self.block(n_states)
-        centres = kmeans_centres(block, n_states, spread, rng)
-        units = np.tile(1 / spread, (n_states, 1, 1))
-        labels = np.empty(len(self.X), np.int64)
-        Densities(np.ones((1, n_states)), centres, units, np.float64).fill(
-            block.X, labels, what=LABELS
-        )
+        block = self.filled()
+        labels = nearest(block.X, kmeans_centres(block, n_states, spread, rng), spread)
         if guided.any():  # number the clusters so that they agree with the known states
+            from scipy.optimize import linear_sum_assignment
+
             agreement = np.zeros((n_states, n_states))
             np.add.at(agreement, (labels[guided], self.guides[guided]), 1)
             labels = linear_sum_assignment(agreement, maximize=True)[1][labels]
         return np.where(guided, self.guides, labels)
+
+
+def nearest(X: np.ndarray, centres: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Each row's nearest centre, with columns measured in `spread`."""
+    labels = np.zeros(len(X), np.int64)
+    if len(centres) > 1:
+        units = np.tile(1 / spread, (len(centres), 1, 1))
+        Densities(np.ones((1, len(centres))), centres, units, np.float64).fill(
+            X, labels, what=LABELS
+        )
+    return labels
 
 
 class _Steps(LocalData):

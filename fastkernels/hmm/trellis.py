@@ -123,7 +123,7 @@ class Pass:
         work += self.emissions.row_work
         is_stored = self.visit or self.emissions.symbol_table is None
         step_bytes = 8 * self.emissions.n_features + (32 * chain.n_states if is_stored else 0)
-        key = (work, step_bytes, look_ahead, attempt, chain.one_way)
+        key = (work, step_bytes, look_ahead, attempt, chain.one_way, chain.memory)
         if key not in self.sequences.plans:
             plan = make_plan(self.sequences.bounds, chain, work, step_bytes, look_ahead, attempt)
             self.sequences.plans = {key: plan}

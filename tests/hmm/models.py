@@ -49,7 +49,15 @@ def build(name, kind=None, library=fastkernels, seed=0, d=N_FEATURES, **options)
 
 
 def parameters(model):
-    names = ["startprob_", "transmat_", "emissionprob_", "lambdas_", "weights_", "means_", "covars_"]
+    names = [
+        "startprob_",
+        "transmat_",
+        "emissionprob_",
+        "lambdas_",
+        "weights_",
+        "means_",
+        "covars_",
+    ]
     return {name: getattr(model, name) for name in names if hasattr(model, name)}
 
 

@@ -13,11 +13,12 @@ def stacked(problems):
 
 
 @pytest.mark.parametrize(("n_states", "n_steps"), [(1, 3), (2, 1), (2, 6), (3, 4)])
-def test_every_model_matches_enumeration(n_states, n_steps):
+@pytest.mark.parametrize("most_zeros", [0, 0.5])
+def test_every_model_matches_enumeration(n_states, n_steps, most_zeros):
     rng = np.random.default_rng(n_states)
     problems = [
         oracles.random_problem(rng, n_states, n_steps, zeros, spread)
-        for zeros in (0, 0.5)
+        for zeros in (0, most_zeros)
         for spread in (1, 30, 2000) * 3
     ]
     scores, posteriors, counts = batch_forward_backward(*stacked(problems))
