@@ -3,7 +3,10 @@
 Split a row into its observed part o and missing part m, and let Λ = Σ⁻¹. Given o, the missing
 deviation is Gaussian with covariance Λₘₘ⁻¹ and mean -Λₘₘ⁻¹ Λₘₒ eₒ. The marginal density is the
 density of the row filled with that mean, over the conditional density at its peak. So a row costs
-d² + m³, not d³. Diagonal precisions come as components × 1 × d.
+d² + m³, not d³.
+
+Rows differ in their gaps, so here components lie along the lanes: each kernel takes one vector of
+components, with that axis last in every array. Diagonal matrices have a single row.
 """
 
 import math
@@ -11,138 +14,152 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkernels.kernels.gaussian.m_step import HALF_LOG_TWO_PI, dot, inverse_cholesky
-from fastkernels.kernels.gaussian.sums import Sums
+from fastkernels.kernels.gaussian.m_step import HALF_LOG_TWO_PI
 from fastkernels.kernels.jit import kernel, step
-from fastkernels.kernels.simd import scratch
+from fastkernels.kernels.simd import (
+    NARROW,
+    accumulate,
+    any_lane,
+    fma,
+    full,
+    lanes,
+    load,
+    scratch,
+    store,
+    total,
+    zeros,
+)
+from fastkernels.kernels.vmath import log
 
-_DEVIATION, _PULL, _WHITENED = range(3)
 
+class Row(NamedTuple):
+    """What is known of the row in hand."""
 
-class Space(NamedTuple):
-    gaps: np.ndarray  # the missing features of the row in hand
-    vectors: np.ndarray
-    block: np.ndarray  # Λₘₘ
-    L: np.ndarray
-    U: np.ndarray  # U Uᵀ = Λₘₘ⁻¹
+    gaps: np.ndarray  # its missing features
+    e: np.ndarray  # its deviation from the means, with the gaps filled
+    pull: np.ndarray  # Λₘₒ eₒ
+    covariance: np.ndarray  # of the gaps: Λₘₘ⁻¹
+    pivots: np.ndarray  # whose product is det Λₘₘ
 
 
 @kernel
-def _space(X: np.ndarray) -> Space:
-    d = X.shape[1]
-    squares = scratch(X, (3, d, d))
-    return Space(np.empty(d, np.uintp), scratch(X, (3, d)), squares[0], squares[1], squares[2])
+def _empty_row(precision: np.ndarray) -> Row:
+    p, d, width = precision.shape[0], precision.shape[1], lanes(NARROW, precision)
+    vectors = scratch(precision, (3, d, width))
+    covariance = scratch(precision, (p, p, width))
+    return Row(np.empty(d, np.uintp), vectors[0], vectors[1], covariance, vectors[2])
 
 
 @step
-def _find_gaps(x: np.ndarray, gaps: np.ndarray) -> int:
+def _invert(A: np.ndarray, m: int, pivots: np.ndarray) -> None:
+    """Invert the leading m × m in place, by Gauss-Jordan. Positive-definite needs no pivoting."""
+    for k in range(m):
+        pivot = load(NARROW, A, (k, k, 0))
+        store(pivot, pivots, (k, 0))
+        store(full(NARROW, A, 1.0), A, (k, k, 0))
+        inverse = 1.0 / pivot
+        for j in range(m):
+            store(load(NARROW, A, (k, j, 0)) * inverse, A, (k, j, 0))
+        for i in range(m):
+            if i != k:
+                factor = -load(NARROW, A, (i, k, 0))
+                store(zeros(NARROW, A), A, (i, k, 0))
+                for j in range(m):
+                    term = load(NARROW, A, (k, j, 0))
+                    store(fma(factor, term, load(NARROW, A, (i, j, 0))), A, (i, j, 0))
+
+
+@step
+def _condition(x: np.ndarray, mean: np.ndarray, precision: np.ndarray, row: Row) -> int:
+    """Work out `row` for x. Returns the number of gaps."""
+    gaps, e, pull, covariance, pivots = row
     m = 0
     for j in range(len(x)):
-        if math.isnan(x[j]):
-            gaps[m] = j
-            m += 1
+        is_gap = math.isnan(x[j])
+        store(zeros(NARROW, e) if is_gap else x[j] - load(NARROW, mean, (j, 0)), e, (j, 0))
+        gaps[np.uintp(m)] = j
+        m += is_gap
+    if len(precision) == 1:  # independent features say nothing about each other
+        for a in range(m):
+            store(load(NARROW, precision, (0, gaps[a], 0)), pivots, (a, 0))
+        return m
+
+    for a in range(m):
+        product = zeros(NARROW, e)
+        for j in range(len(x)):
+            product = fma(
+                load(NARROW, precision, (gaps[a], j, 0)), load(NARROW, e, (j, 0)), product
+            )
+        store(product, pull, (a, 0))
+        for b in range(m):
+            store(load(NARROW, precision, (gaps[a], gaps[b], 0)), covariance, (a, b, 0))
+    _invert(covariance, m, pivots)
+    for a in range(m):
+        product = zeros(NARROW, e)
+        for b in range(m):
+            product = fma(load(NARROW, covariance, (a, b, 0)), load(NARROW, pull, (b, 0)), product)
+        store(-product, e, (gaps[a], 0))
     return m
 
 
-@step
-def _condition(
-    x: np.ndarray, m: int, mean: np.ndarray, precision: np.ndarray, space: Space
-) -> None:
-    """Leave the filled-in deviation in `space`, and for full precisions the factors of Λₘₘ."""
-    gaps, vectors, block, L, U = space
-    for j in range(len(x)):
-        vectors[_DEVIATION, j] = 0.0 if math.isnan(x[j]) else x[j] - mean[j]
-    if len(precision) == 1:
-        return
-    for a in range(m):
-        vectors[_PULL, a] = dot(precision, np.intp(gaps[a]), vectors, _DEVIATION, 0, len(x))
-        for b in range(a + 1):
-            block[a, b] = precision[gaps[a], gaps[b]]
-    if not inverse_cholesky(block, m, L, U):
-        vectors[_PULL, 0] = np.nan
-    for b in range(m):
-        whitened = 0.0
-        for a in range(b + 1):
-            whitened += U[a, b] * vectors[_PULL, a]
-        vectors[_WHITENED, b] = whitened
-    for a in range(m):
-        vectors[_DEVIATION, gaps[a]] = -dot(U, a, vectors, _WHITENED, a, m)
-
-
 @kernel
-def marginal_log_densities(
-    X: np.ndarray,
-    means: np.ndarray,
-    precisions: np.ndarray,
-    lower_factors: np.ndarray,
-    log_norms: np.ndarray,
-    out: np.ndarray,
+def marginal_exponents(
+    X: np.ndarray, mean: np.ndarray, precision: np.ndarray, U: np.ndarray, out: np.ndarray
 ) -> None:
-    """out[n, c] = the log-density of row n's observed features. `lower_factors` holds Uᵀ."""
-    d, space = X.shape[1], _space(X)
-    log_peaks = np.log(lower_factors[:, 0, :].copy()) if precisions.shape[1] == 1 else out
+    """out[n] = the log-density of row n's observed features, less the components' log_norms."""
+    row = _empty_row(precision)
     for n in range(len(X)):
-        m = _find_gaps(X[n], space.gaps)
-        for c in range(len(means)):
-            _condition(X[n], m, means[c], precisions[c], space)
-            squares, log_peak = 0.0, -m * HALF_LOG_TWO_PI
-            if precisions.shape[1] == 1:
-                for j in range(d):
-                    squares += space.vectors[_DEVIATION, j] ** 2 * precisions[c, 0, j]
-                for a in range(m):
-                    log_peak += log_peaks[c, space.gaps[a]]
-            else:
-                for i in range(d):
-                    squares += dot(lower_factors[c], i, space.vectors, _DEVIATION, 0, i + 1) ** 2
-                for a in range(m):
-                    log_peak += math.log(space.L[a, a])
-            out[n, c] = log_norms[c] - 0.5 * squares - log_peak
+        m = _condition(X[n], mean, precision, row)
+        squares = zeros(NARROW, X)
+        for i in range(X.shape[1]):
+            z = load(NARROW, U, (min(i, len(U) - 1), i, 0)) * load(NARROW, row.e, (i, 0))
+            for j in range(i if len(U) > 1 else 0):
+                z = fma(load(NARROW, U, (j, i, 0)), load(NARROW, row.e, (j, 0)), z)
+            squares = fma(z, z, squares)
+        for a in range(m):
+            squares += log(load(NARROW, row.pivots, (a, 0)))
+        store(fma(squares, -0.5, m * HALF_LOG_TWO_PI), out, (n, 0))
 
 
 @kernel
-def expected_sums(
-    X: np.ndarray, weights: np.ndarray, means: np.ndarray, precisions: np.ndarray, sums: Sums
+def expected_moments(
+    X: np.ndarray,
+    weights: np.ndarray,
+    mean: np.ndarray,
+    precision: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
 ) -> None:
     """Add the moments about the means that are expected, given each row's observed features."""
-    d, space = X.shape[1], _space(X)
-    gaps, e = space.gaps, space.vectors[_DEVIATION]
+    row, diagonal = _empty_row(precision), len(precision) == 1
     for n in range(len(X)):
-        m = _find_gaps(X[n], gaps)
-        for c in range(len(means)):
-            r, second = weights[n, c], sums.second[c]
-            if not r > 0:
+        r = load(NARROW, weights, (n, 0))
+        if not any_lane(r > 0.0):
+            continue
+        m = _condition(X[n], mean, precision, row)
+        for i in range(X.shape[1]):
+            weighted = r * load(NARROW, row.e, (i, 0))
+            accumulate(weighted, first, (i, 0))
+            for j in range(i if diagonal else 0, i + 1):
+                product = weighted * load(NARROW, row.e, (j, 0))
+                accumulate(product, second, (0 if diagonal else i, j, 0))
+        for a in range(m):
+            if diagonal:
+                accumulate(r / load(NARROW, row.pivots, (a, 0)), second, (0, row.gaps[a], 0))
                 continue
-            _condition(X[n], m, means[c], precisions[c], space)
-            sums.counts[c] += r
-            for j in range(d):
-                sums.first[c, j] += r * e[j]
-            if precisions.shape[1] == 1:
-                for j in range(d):
-                    second[0, j] += r * e[j] * e[j]
-                for a in range(m):
-                    second[0, gaps[a]] += r / precisions[c, 0, gaps[a]]
-                continue
-            for i in range(d):
-                weighted = r * e[i]
-                for j in range(i + 1):
-                    second[i, j] += weighted * e[j]
-            for a in range(m):
-                for b in range(a + 1):
-                    second[gaps[a], gaps[b]] += r * dot(space.U, a, space.U, b, a, m)
+            for b in range(a + 1):
+                spread = r * load(NARROW, row.covariance, (a, b, 0))
+                accumulate(spread, second, (row.gaps[a], row.gaps[b], 0))
 
 
 @kernel
-def conditional_means(
-    X: np.ndarray, weights: np.ndarray, means: np.ndarray, precisions: np.ndarray, out: np.ndarray
+def add_conditional_means(
+    X: np.ndarray, weights: np.ndarray, mean: np.ndarray, precision: np.ndarray, out: np.ndarray
 ) -> None:
-    """Where X is missing, out = Σ weight × the component's conditional mean."""
-    space = _space(X)
+    """Where X is missing, add Σ weight × the component's conditional mean to `out`."""
+    row = _empty_row(precision)
     for n in range(len(X)):
-        m = _find_gaps(X[n], space.gaps)
-        for a in range(m):
-            out[n, space.gaps[a]] = 0.0
-        for c in range(len(means)):
-            if m and weights[n, c] > 0:
-                _condition(X[n], m, means[c], precisions[c], space)
-                for j in space.gaps[:m]:
-                    out[n, j] += weights[n, c] * (means[c, j] + space.vectors[_DEVIATION, j])
+        r = load(NARROW, weights, (n, 0))
+        for a in range(_condition(X[n], mean, precision, row) if any_lane(r > 0.0) else 0):
+            j = row.gaps[a]
+            out[n, j] += total(r * (load(NARROW, mean, (j, 0)) + load(NARROW, row.e, (j, 0))))
