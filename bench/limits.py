@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import cache
 
 import joblib
@@ -14,15 +15,17 @@ from .workloads import Case
 from .workloads.data import CLASSES, MIXTURE_SIZE
 
 
+def _product_rate(size: int, dtype: str) -> float:
+    left, right, product = np.ones((3, size, size), dtype)
+    timing = measure(lambda: np.matmul(left, right, out=product), budget=0.3, rounds=30)
+    return 2 * size**3 / min(timing.samples)
+
+
 @cache
 def arithmetic_limit(dtype: str, threads: int | None) -> float:
-    """Floating-point operations a second in BLAS's product of large matrices, at its best."""
-    size = 1536
-    matrix = np.ones((size, size), dtype)
-    other, product = matrix.copy(), matrix.copy()
-    with threadpool_limits(threads):
-        timing = measure(lambda: np.matmul(matrix, other, out=product), budget=0.6, rounds=30)
-    return 2 * size**3 / min(timing.samples)
+    """Floating-point operations a second in BLAS's matrix product, at its best size and turn."""
+    with threadpool_limits(threads) if threads else nullcontext():
+        return max(_product_rate(size, dtype) for size in (480, 1536))
 
 
 @cache

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from .report import Chart, Report, Section, Table, duration, geometric_mean, new_figure, times
 from .report.parts import Block, target_table
 from .results import Result
+from .settings import OURS
 from .speedups import METHOD_NAMES, draw_speedups, speedups
 
 GRIDS = {"gmm_grid": "GMM", "hmm_grid": "HMM"}
@@ -26,7 +27,7 @@ def _draw(cells: pd.DataFrame) -> Figure:
     return figure
 
 
-def _verdict(cells: pd.DataFrame, sections: list[Section]) -> str:
+def _verdict(cells: pd.DataFrame, peers: set[str], sections: list[Section]) -> str:
     sentences = []
     if not cells.empty:
         means = [
@@ -34,7 +35,8 @@ def _verdict(cells: pd.DataFrame, sections: list[Section]) -> str:
             for family, group in cells.groupby("family")
         ]
         sentences.append(
-            "Against the fastest other library in each cell, with the same answers, the mean "
+            f"Against the fastest of {', '.join(sorted(peers))} in each cell of the standard grids, "
+            "with the same answers, the mean "
             f"speed-up is {' and '.join(means)}. The lowest cell is {times(cells.speedup.min())}."
         )
     verdicts = [target.verdict for section in sections for target in section.targets]
@@ -90,7 +92,9 @@ def _about(results: dict[str, Result], sections: list[Section]) -> Section:
 def overview(results: dict[str, Result], by_study: dict[str, Section]) -> Report:
     """The whole report: the verdict, one chart and the machine, and then the sections."""
     cells, sections = _grid_cells(results), list(by_study.values())
-    lead: list[Block] = [_verdict(cells, sections), provenance(results)]
+    grids = [results[name].rows for name in GRIDS if name in results]
+    timed = {name.split()[0] for rows in grids for name in rows.solver[rows.seconds > 0]}
+    lead: list[Block] = [_verdict(cells, timed - {OURS}, sections), provenance(results)]
     if not cells.empty:
         caption = "A dot is one shape, in the colour of the peer that was fastest on it."
         lead.append(Chart("overview", caption, lambda: _draw(cells)))

@@ -84,7 +84,7 @@ def _chart(chart: Chart, folder: Path) -> str:
         figure = chart.draw()
         plain_log_ticks(figure)
         figure.savefig(folder / path)
-    return f"![{escape(chart.caption)}]({path})\n\n*{escape(chart.caption)}*"
+    return f"[![{escape(chart.caption)}]({path})]({path})\n\n*{escape(chart.caption)}*"
 
 
 def _page(title: str, markdown: str) -> str:

@@ -24,7 +24,13 @@ def _draw_times(rows: pd.DataFrame) -> Figure:
     rows = rows.assign(work=_work(rows))
     works, methods = list(rows.work.unique()), rows.method.unique()
     figure, panels = new_figure(
-        1, len(methods), height=1.5 + 0.24 * len(works), width=9, sharey=True, squeeze=False
+        1,
+        len(methods),
+        height=1.5 + 0.24 * len(works),
+        width=9,
+        sharex=True,
+        sharey=True,
+        squeeze=False,
     )
     handles = {}
     for axes, method in zip(panels[0], methods, strict=True):

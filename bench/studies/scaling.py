@@ -45,6 +45,10 @@ def _draw(rows: pd.DataFrame) -> Figure:
         for solver, line in group.groupby("solver", sort=False):
             color = solver_color(solver)
             (lines[solver],) = axes.loglog(line.value, 1e3 * line.seconds, "o-", color=color)
+        values = group.value.unique()
+        axes.set_xticks(
+            values, [f"{value / 1000:g}k" if value >= 1000 else value for value in values]
+        )
         axes.set_xlabel(sweep)
     panels[0, 0].set_ylabel("time of an iteration (ms)")
     figure.legend(lines.values(), lines, loc="outside upper right", ncols=3)

@@ -80,10 +80,8 @@ def _warm_scripts(rounds: int) -> Iterator[Row]:
 def run(settings: Settings) -> Iterator[Row]:
     if settings.wants("warm"):
         yield from _warm_scripts(settings.pick(quick=1, default=1, full=3))
-    everything = settings.full or settings.cells
-    for estimator in (
-        FAMILIES if everything else settings.pick(quick=[], default=["GaussianMixture"], full=[])
-    ):
+    some = [] if settings.scale == "quick" else ["GaussianMixture"]
+    for estimator in FAMILIES if settings.full or settings.cells else some:
         if settings.wants(f"cold {estimator}"):
             yield {"work": estimator, "cache": COLD, "solver": OURS, **_first_call(estimator)}
 

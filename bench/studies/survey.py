@@ -11,7 +11,7 @@ from ..report import Chart, Section, Target, geometric_mean, new_figure
 from ..settings import Row, Settings
 from ..speedups import by_peer, draw_speedups, failures, ranking, speedups, summary, worst_cell
 from ..workloads import Case
-from ..workloads.survey import CORNERS, MAX_DIMS, MAX_ROWS, MAX_SIZE, METHODS, survey
+from ..workloads.survey import CORNERS, METHODS, survey
 
 ORDER = 24
 
@@ -23,13 +23,10 @@ def _cases(settings: Settings) -> list[Case]:
     if settings.full or settings.cells:
         return survey(settings.seed, PEER_SECONDS, DRAWS) + CORNERS
     # A shorter run takes a sample, and leaves out float32, which doubles the compiling.
-    cases = survey(settings.seed, settings.pick(quick=0.005, default=PEER_SECONDS, full=0), DRAWS)
-    cases = [case for case in cases if case.dtype == "float64"]
-    count = settings.pick(quick=6, default=24, full=0)
-    return [
-        cases[i]
-        for i in sorted(np.random.default_rng(settings.seed).permutation(len(cases))[:count])
-    ]
+    seconds, count = (0.005, 6) if settings.scale == "quick" else (PEER_SECONDS, 24)
+    cases = [case for case in survey(settings.seed, seconds, DRAWS) if case.dtype == "float64"]
+    chosen = np.random.default_rng(settings.seed).choice(len(cases), count, replace=False)
+    return [cases[index] for index in sorted(chosen)]
 
 
 def run(settings: Settings) -> Iterator[Row]:
@@ -56,6 +53,10 @@ def section(rows: pd.DataFrame) -> Section:
     )
     pairs = len(cells.groupby(["estimator", "method"]))
     caption = "A dot is one random shape, in the colour of the peer that was fastest on it."
+
+    def extent(column: str) -> str:
+        return f"{cells[column].min():,} to {cells[column].max():,}"
+
     return Section(
         "Random shapes",
         findings=summary(cells, "random cells"),
@@ -66,12 +67,12 @@ def section(rows: pd.DataFrame) -> Section:
             worst_cell("Random RBF/EBF shapes, lowest cell", networks, 2),
         ],
         blocks=[
-            f"Shapes are drawn from 1 to {MAX_ROWS:,} rows, 1 to {MAX_DIMS} columns and 1 to "
-            f"{MAX_SIZE} components, with rows capped so that a peer takes about a second at most. "
-            "Covariance type, dtype, overlap, memory layout, threads, ragged lengths and sparse "
-            f"transitions are drawn too. This run covers {pairs} of the "
-            f"{sum(map(len, METHODS.values()))} methods. "
-            "--seed draws other shapes.",
+            f"This run has {extent('rows')} rows, {extent('dims')} columns and {extent('size')} "
+            f"components or states, in {' and '.join(sorted(cells.dtype.unique()))}, and covers "
+            f"{pairs} of the {sum(map(len, METHODS.values()))} methods. Rows are capped so that a "
+            "peer takes about a second at most. Covariance type, overlap, memory layout, threads, "
+            "ragged lengths and sparse transitions are drawn too, and --seed draws other shapes. "
+            "Where a peer has no such estimator, its parts are put together with NumPy.",
             *([] if timed.empty else [Chart("survey", caption, lambda: _draw(timed))]),
             ranking("survey-cells", cells, max_rows=15),
             by_peer("survey-peers", rows),
