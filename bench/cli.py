@@ -1,5 +1,6 @@
 """The `fastkernels` command."""
 
+import io
 import sys
 
 import typer
@@ -24,6 +25,8 @@ def build_app() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line. Bad input ends in one line on standard error and status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show "×" or a label.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app()(arguments, prog_name="fastkernels")
     except (ValueError, OSError, MemoryError) as error:

@@ -1,5 +1,6 @@
 """What a measurement was made on."""
 
+import os
 import platform
 import re
 from importlib import metadata
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import joblib
 import psutil
+from threadpoolctl import threadpool_info
 
 from .settings import Row
 
@@ -25,6 +27,17 @@ def _processor() -> str:
     return f"{name} ({vectors})" if vectors else name
 
 
+def _blas() -> str:
+    """Which BLAS kernels the peers use. Narrower ones than the CPU's would flatter us."""
+    found = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+    if not found:
+        return "the system's BLAS"
+    forced = ", set by OPENBLAS_CORETYPE" if "OPENBLAS_CORETYPE" in os.environ else ""
+    return (
+        f"{found[0]['internal_api']} ({found[0].get('architecture') or 'default'} kernels{forced})"
+    )
+
+
 def describe_machine() -> Row:
     """The columns `machine` and `versions`, each a line of text."""
     installed = {found.name: found.version for found in metadata.distributions()}
@@ -32,6 +45,6 @@ def describe_machine() -> Row:
     memory = psutil.virtual_memory().total / 2**30
     return {
         "machine": f"{_processor()}, {joblib.cpu_count()} cores, {memory:.0f} GiB, "
-        f"{platform.system()}",
+        f"{platform.system()}, {_blas()}",
         "versions": ", ".join([f"Python {platform.python_version()}", *versions]),
     }

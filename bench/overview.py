@@ -35,8 +35,8 @@ def _verdict(cells: pd.DataFrame, peers: set[str], sections: list[Section]) -> s
             for family, group in cells.groupby("family")
         ]
         sentences.append(
-            f"Against the fastest of {', '.join(sorted(peers))} in each cell of the standard grids, "
-            "with the same answers, the mean "
+            f"Against the fastest of {', '.join(sorted(peers))} in each cell of the standard "
+            "grids, with the same answers, the mean "
             f"speed-up is {' and '.join(means)}. The lowest cell is {times(cells.speedup.min())}."
         )
     verdicts = [target.verdict for section in sections for target in section.targets]

@@ -12,11 +12,13 @@ from .discovery import modules_in
 from .isolation import Isolated
 from .limits import shares
 from .settings import OURS, Row, Settings
-from .timing import OK, ROUNDS, Call, Contender, Timing, compare, describe
+from .timing import OK, ROUNDS, Call, Contender, OneThread, Timing, compare, describe
 from .workloads import Case, agreement
 
 TOO_NOISY = "too noisy to time by difference"
 RETRY_BUDGET = 0.5
+SKLEARN, ALONE = "scikit-learn", "scikit-learn on one thread"
+SMALL_WORK = 1_000_000
 
 
 def solvers_for(case: Case, heavy: bool = False) -> list[ModuleType]:
@@ -50,8 +52,15 @@ def _time(case: Case, solvers: list[ModuleType], budget: float, rounds: int) -> 
                 contenders[solver.NAME] = _contender(solver, case)
             except Exception as error:
                 timings[solver.NAME] = Timing(status=describe(error))
+    # On small inputs scikit-learn's threads can cost more than they save, so it is tried both ways.
+    both_ways = not case.threads and case.rows * case.dims * case.size <= SMALL_WORK
+    if both_ways and callable(call := contenders.get(SKLEARN)):
+        contenders[ALONE] = OneThread(call)
     with threadpool_limits(case.threads) if case.threads else nullcontext():
-        return timings | compare(contenders, agree=agreement(case), budget=budget, rounds=rounds)
+        timings |= compare(contenders, agree=agreement(case), budget=budget, rounds=rounds)
+    if (alone := timings.pop(ALONE, None)) and alone.seconds < timings[SKLEARN].seconds:
+        timings[SKLEARN] = alone
+    return timings
 
 
 def _time_iteration(

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from .settings import Row
 
@@ -63,6 +64,18 @@ class Local:
             return float(np.median([self._timed()[0] for _ in range(calls)]))
         finally:
             gc.enable()
+
+
+class OneThread(Local):
+    """A call timed with BLAS and OpenMP held to one thread. Setting the limit is not timed."""
+
+    def first(self) -> tuple[float, Any]:
+        with threadpool_limits(1):
+            return super().first()
+
+    def sample(self, calls: int) -> float:
+        with threadpool_limits(1):
+            return super().sample(calls)
 
 
 @dataclass
