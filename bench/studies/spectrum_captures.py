@@ -31,7 +31,7 @@ def run(settings: Settings) -> Iterator[Row]:
         yield from _accuracy(n_sweeps, each, settings.seed)
 
     budget = settings.pick(quick=0.01, default=0.3, full=1.0)
-    n_channels = settings.pick(quick=8, default=256, full=2460)
+    n_channels = settings.pick(quick=8, default=2460, full=2460)
     power = simulate_capture(N_SWEEPS, n_channels, random_state=settings.seed).power
     job = {"kind": "fit", "job": f"Fit and decode {N_SWEEPS} sweeps × {n_channels:,} channels"}
     for solver, timing in race_fitting(power, budget).items():

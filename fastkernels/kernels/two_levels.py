@@ -3,6 +3,7 @@
 A kernel takes the columns listed in `picks`, a vector at a time, and does emissions, trellis and
 statistics while they are in cache. Row r of `levels` is step `steps[r]`; other steps, and levels
 that are not finite, are missing. Parameters and results have all the columns on their last axis.
+No transition may be below 1e-100, as the rescaled trellis requires.
 """
 
 import numpy as np
@@ -23,7 +24,8 @@ from fastkernels.kernels.simd import (
     where,
     zeros,
 )
-from fastkernels.kernels.trellis.batch import MODELS, batch_pass
+from fastkernels.kernels.trellis.batch import MODELS
+from fastkernels.kernels.trellis.mixing import mixing_batch_pass
 from fastkernels.kernels.vmath import exp, log
 
 FLOATS = np.empty(0)
@@ -140,7 +142,7 @@ def expect_levels(
         _emit(tile, emissions, columns, table)
         _pick(log_start, columns, start)
         _pick(log_trans, columns, trans)
-        batch_pass(start, trans, table, 0, width, score, posteriors, flows)
+        mixing_batch_pass(start, trans, table, 0, width, score, posteriors, flows)
         for state in range(2):
             mean = gather(load(MODELS, columns, 0), emissions[0], (state, 0))
             total = linear = square = zeros(MODELS, tile)
@@ -184,7 +186,7 @@ def decode_levels(
         _emit(tile, emissions, columns, table)
         _pick(log_start, columns, start)
         _pick(log_trans, columns, trans)
-        batch_pass(start, trans, table, 0, width, score, beliefs, flows)
+        mixing_batch_pass(start, trans, table, 0, width, score, beliefs, flows)
         tally = zeros(MODELS, tile)
         for back in range(1, len(steps) + 1):
             t = steps[-back]

@@ -107,19 +107,21 @@ def fit_two_states(
     unclipped = np.outer([-np.inf, np.inf], np.ones(sweeps.n_channels))
 
     def iterate(active: np.ndarray) -> np.ndarray:
-        channels = np.flatnonzero(active & ~np.isnan(steady.mean))
+        active = active & ~np.isnan(steady.mean)
         parameters = (model.means, model.variances, unclipped), start, np.log(model.transitions)
         sweeps.for_each_slab(
             lambda slab: expect_levels(sweeps.source(slab), *parameters, scores, moments, counts),
             n_jobs,
-            channels,
+            np.flatnonzero(active),
         )
-        weight, first, second = moments[..., channels]
+        weight, first, second = moments
         weight = np.maximum(weight, 1e-300)
-        shift, flows = first / weight, counts[..., channels] + PSEUDOCOUNT
-        model.means[:, channels] += shift
-        model.variances[:, channels] = np.maximum(second / weight - shift**2, MIN_VARIANCE)
-        model.transitions[..., channels] = flows / flows.sum(axis=1, keepdims=True)
+        shift, flows = first / weight, counts + PSEUDOCOUNT
+        np.copyto(model.means, model.means + shift, where=active)
+        np.copyto(
+            model.variances, np.maximum(second / weight - shift**2, MIN_VARIANCE), where=active
+        )
+        np.copyto(model.transitions, flows / flows.sum(axis=1, keepdims=True), where=active)
         return scores / np.maximum(steady.n_levels, 1)
 
     trace = run_em(iterate, sweeps.n_channels, max_iter, tol, verbose)
