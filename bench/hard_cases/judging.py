@@ -62,11 +62,14 @@ def complaints() -> Iterator[list]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         handler.buffer = caught  # type: ignore[assignment]
+        level = logger.level
+        logger.setLevel(logging.WARNING)  # Other studies silence it.
         logger.addHandler(handler)
         try:
             yield caught
         finally:
             logger.removeHandler(handler)
+            logger.setLevel(level)
 
 
 def judge(case: Callable[[Any], None], library: Any) -> tuple[str, str]:

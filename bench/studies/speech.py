@@ -1,6 +1,5 @@
 """Speech recognition with one HMM for each class, beside hmmlearn."""
 
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -12,6 +11,7 @@ from matplotlib.figure import Figure
 
 from fastkernels.datasets import load_japanese_vowels, load_spoken_digits
 
+from ..hard_cases.judging import complaints
 from ..report import COLORS, Chart, Section, Table, Target, duration, new_figure, percent, times
 from ..report.parts import Block
 from ..selection.blocks import with_error
@@ -39,7 +39,7 @@ def run(settings: Settings) -> Iterator[Row]:
     if settings.scale == "quick":
         raced = {DIGITS: first_sequences(sets[DIGITS], 100, 20)}
         sets, grid, sizes = sets | raced, GRID[:1], RACED[:1]
-    with warnings.catch_warnings(action="ignore"):
+    with complaints():  # Oversized models collapse, and their scores show it.
         for (name, data), size in product(sets.items(), grid):
             # One fold of the digits already holds more sequences than all five of the vowels.
             folds = FOLDS if name == VOWELS else 1

@@ -17,7 +17,7 @@ def predictions(model: Any, sheet: Sheet, probabilities: bool = False) -> pd.Dat
     """
     kind = type(model).__name__
     if kind in ("HMMClassifier", "MarkovChain", "OccupancyModel"):
-        raise ValueError(f"A {kind} does not predict the rows of a table; use it from Python.")
+        raise ValueError(f"{kind} does not predict the rows of a table; use it from Python.")
     is_hmm = hasattr(model, "decode")
     if not is_hmm and not hasattr(model, "n_features_in_"):
         raise ValueError(f"This {kind} was saved before it was fitted.")
