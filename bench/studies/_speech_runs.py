@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import StratifiedKFold
-from threadpoolctl import threadpool_limits
 
 import fastkernels
 from fastkernels.datasets import Dataset
 
 from ..settings import OURS, Row
 from ..solvers._classifiers import PerClassHMMs
-from ..timing import Call, Local, close, compare
+from ..timing import Call, Local, OneThread, close, compare
 
 PEER = "hmmlearn"
 ITERATIONS = 10
@@ -68,12 +67,6 @@ def validate(data: Dataset, size: Size, folds: int, seed: int) -> Row:
     return scores | {"fit_seconds": fit_seconds, "predict_seconds": predict_seconds}
 
 
-def _on_one_thread(call: Call) -> Any:
-    """hmmlearn is serial, and idle BLAS and OpenMP threads only slow it down."""
-    with threadpool_limits(1):
-        return call()
-
-
 def race(data: Dataset, size: Size, seed: int) -> Iterator[Row]:
     """Time both libraries on the same sequences, model and number of iterations."""
     from hmmlearn import hmm
@@ -82,7 +75,7 @@ def race(data: Dataset, size: Size, seed: int) -> Iterator[Row]:
     theirs, twin = (PerClassHMMs(size.build(hmm, seed)) for _ in range(2))
 
     def timed(our_call: Call, their_call: Call, **options: Any) -> dict:
-        return compare({OURS: our_call, PEER: partial(_on_one_thread, their_call)}, **options)
+        return compare({OURS: our_call, PEER: OneThread(their_call)}, **options)
 
     fits = (partial(model.fit, data.X_train, data.y_train) for model in (ours, theirs))
     training = timed(*fits, agree=None)

@@ -12,8 +12,18 @@ from matplotlib.figure import Figure
 from fastkernels.datasets import load_japanese_vowels, load_spoken_digits
 
 from ..hard_cases.judging import complaints
-from ..report import COLORS, Chart, Section, Table, Target, duration, new_figure, percent, times
-from ..report.parts import Block
+from ..report import (
+    COLORS,
+    Block,
+    Chart,
+    Section,
+    Table,
+    Target,
+    duration,
+    new_figure,
+    percent,
+    times,
+)
 from ..selection.blocks import with_error
 from ..settings import OURS, Row, Settings
 from ..timing import OK
@@ -151,7 +161,7 @@ def _against_hmmlearn(races: pd.DataFrame) -> tuple[list[str], list[Block], list
     ]
     method = (
         f"hmmlearn is timed on {amount} (by default the first ones, with --full all). It runs in "
-        "scaling mode with BLAS on one thread, its fastest setting. Both libraries train fully "
+        "scaling mode with BLAS on one thread. Both libraries train fully "
         f"connected HMMs from their own default start, for the same {ITERATIONS} iterations, so "
         "their accuracy is shown beside the time. For recognition they are given the same models, "
         "and the log-likelihoods must agree to 1e-8."
@@ -166,21 +176,20 @@ def _against_hmmlearn(races: pd.DataFrame) -> tuple[list[str], list[Block], list
 
 
 def _draw(sweep: pd.DataFrame) -> Figure:
-    figure, grid = new_figure(1, 2, height=4)
-    for axes, name in zip(grid, GOALS, strict=True):
-        part = sweep[sweep["data"] == name]
-        colours = dict(zip(sorted(set(part["components"])), COLORS, strict=False))
-        for (covariance, components), line in part.sort_values(SIZE).groupby(SIZE[:0:-1]):
-            points = line["fit_seconds"] * 1e3, line["test"] * 100
-            style = "o-" if covariance == "diag" else "^--"
-            label = f"{components:g} {covariance}"
-            axes.plot(*points, style, color=colours[components], linewidth=0.8, label=label)
-            for states, *point in zip(line["states"], *points, strict=True):
-                axes.annotate(f"{states:g}", point, (4, 3), textcoords="offset points", fontsize=7)
-        best = part.iloc[0]
-        axes.plot(best["fit_seconds"] * 1e3, best["test"] * 100, "ko", fillstyle="none", ms=13)
-        axes.set(title=name, xscale="log", xlabel="training time (ms)", ylabel="test accuracy (%)")
-    handles = grid[0].get_legend_handles_labels()
-    title = "Gaussians in each state (the number beside a point is its states)"
-    figure.legend(*handles, loc="outside upper center", ncols=6, title=title)
+    figure, grid = new_figure(2, 2, height=5.6, sharex=True)
+    measures = {"test": (100, "test accuracy (%)"), "fit_seconds": (1e3, "training time (ms)")}
+    colours = dict(zip(sorted(set(sweep["components"])), COLORS, strict=False))
+    for row, (measure, (scale, heading)) in zip(grid, measures.items(), strict=True):
+        for axes, name in zip(row, GOALS, strict=True):
+            part = sweep[sweep["data"] == name]
+            lines = part.sort_values("states").groupby(["covariance", "components"])
+            for (covariance, count), line in lines:
+                points = line["states"], scale * line[measure]
+                style = "o-" if covariance == "diag" else "^--"
+                axes.plot(*points, style, color=colours[count], label=f"{count:g} {covariance}")
+            best = part.iloc[0]
+            axes.plot(best["states"], scale * best[measure], "ko", fillstyle="none", ms=13)
+            axes.set(title=name, xlabel="states", ylabel=heading, xticks=part["states"].unique())
+    handles = grid[0, 0].get_legend_handles_labels()
+    figure.legend(*handles, loc="outside upper center", ncols=6, title="Gaussians in each state")
     return figure
