@@ -18,7 +18,14 @@ Agreement = Callable[[Any, Any], bool]
 OK = "ok"
 ROUNDS = 5
 SLOW_CALL = 0.4  # Seconds. Past this, being the first call makes little difference.
-NOTHING_TO_COMPILE = ("scikit-learn", "hmmlearn", "hmmlearn (default)", "NumPy", "pomegranate")
+NOTHING_TO_COMPILE = (
+    "scikit-learn",
+    "hmmlearn",
+    "hmmlearn (default)",
+    "NumPy",
+    "pomegranate",
+    "gmmx",
+)
 
 
 class SolverFailure(Exception):

@@ -28,15 +28,23 @@ def gmm(case: Case) -> Call:
     model = GaussianMixtureModelJax.from_squeezed(*parameters, covariance_type=case.covariance)
     fitter = EMFitter(max_iter=case.iterations, tol=0.0)
 
-    def fit() -> float:
-        start = GaussianMixtureModelJax.from_k_means(
-            rows, case.size, covariance_type=case.covariance, n_init=1, random_state=case.seed
+    def start(**options: int | str) -> GaussianMixtureModelJax:
+        return GaussianMixtureModelJax.from_k_means(
+            rows,
+            case.size,
+            covariance_type=case.covariance,
+            n_init=1,
+            random_state=case.seed,
+            **options,
         )
-        return float(fitter.fit(X, start).log_likelihood)
 
-    if case.method == "fit":
-        return fit
-    if case.method == "refine":
-        return lambda: fitter.fit(X, model).gmm.means_numpy
+    # Compiling here spares a warm-up, which takes seconds on the large shapes.
+    if case.method in ("fit", "refine"):
+        first = start(max_iter=1, init="random") if case.method == "fit" else model
+        fit = EMFitter.fit.lower(fitter, X, first).compile()
+        if case.method == "fit":
+            return lambda: float(fit(fitter, X, start()).log_likelihood)
+        return lambda: fit(fitter, X, model).gmm.means_numpy
+    method = getattr(GaussianMixtureModelJax, case.method).lower(model, X).compile()
     shape = {"score": (), "predict_proba": (case.rows, case.size)}.get(case.method, (case.rows,))
-    return lambda: np.asarray(getattr(model, case.method)(X)).reshape(shape)
+    return lambda: np.asarray(method(model, X)).reshape(shape)

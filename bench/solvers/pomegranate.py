@@ -12,7 +12,7 @@ NAME = "pomegranate"
 PACKAGE = "pomegranate"
 HEAVY = True
 # It steps through a sequence in Python, so a long one takes it minutes.
-TIME_LIMITS = {"hmm": 2.0}
+TIME_LIMITS = {"hmm": 2.0, "gmm": 20.0}
 
 _METHODS = {
     "score_samples": "log_probability",

@@ -45,13 +45,14 @@ def run(settings: Settings) -> Iterator[Row]:
             continue
         getattr(solvers_for(base)[0], base.family)(base)()  # Compiles.
         every = settings.full or work == LARGE_FIT
+        peer_limit = 10 if settings.full and work != LARGE_FIT else 1
         factors = [1, 10, 50, 100] if work == LONG_SCORE else [1, 10, 100][: 3 if every else 2]
         for factor in [0.1] if settings.scale == "quick" else factors:
             sequences = base.sequences if work == LONG_SCORE else int(base.sequences * factor)
             case = replace(
                 base, rows=int(base.rows * factor), sequences=sequences, seed=settings.seed
             )
-            for row in _measure(case, with_peer=factor <= (10 if settings.full else 1)):
+            for row in _measure(case, with_peer=factor <= peer_limit):
                 yield {"work": work, "factor": factor, "rows": case.rows, **row}
 
 

@@ -7,7 +7,7 @@ from .case import Case
 
 GMM_SHAPES = [(338, 2, 3), (200_000, 2, 16), (100_000, 16, 32), (50_000, 39, 64), (20_000, 128, 16)]
 GMM_METHODS = ("iteration", "score_samples", "predict", "fit")
-FIT_ITERATIONS = 5
+FIT_ITERATIONS = 3
 SMALL_ITERATIONS = 20
 
 # Emissions, states, sequences, steps, columns.

@@ -10,6 +10,7 @@ import pytest
 from fastkernels_bench import cli, race
 from fastkernels_bench.isolation import close_workers
 from fastkernels_bench.settings import Settings
+from fastkernels_bench.solvers import pomegranate
 from fastkernels_bench.speedups import failures, speedups, worst_cell
 from fastkernels_bench.timing import Timing
 from fastkernels_bench.workloads import Case, agreement, gmm_grid, hmm_grid, sequences
@@ -91,12 +92,15 @@ def test_a_less_likely_path_is_a_different_answer():
     assert not agreement(case)(path, (path + 1) % 3)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("peer", ["dynamax", "gmmx", "pomegranate"])
-def test_heavy_peers_agree_with_the_light_ones(peer):
+def test_heavy_peers_agree_with_the_light_ones(peer, monkeypatch):
     if not importlib.util.find_spec(peer):
         pytest.skip(f"{peer} comes with the peers extra")
     small = [case for case in gmm_grid() if case.rows < 1000 and case.dtype == "float32"]
     cases = small[:4] + hmm_grid("quick")[2:6]
+    cases = [case for case in cases if peer in {s.NAME for s in race.solvers_for(case, True)}]
+    monkeypatch.setattr(pomegranate, "TIME_LIMITS", {})  # The test machine may be busy.
     only = ["scikit-learn", "hmmlearn", peer]
     try:
         rows = pd.DataFrame(race.race(cases, Settings("full"), budget=1e-3, rounds=1, only=only))

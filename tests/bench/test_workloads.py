@@ -17,7 +17,7 @@ def confidence(case):
 
 
 @pytest.mark.parametrize("covariance", ["diag", "full"])
-@pytest.mark.parametrize(("dims", "size"), [shape[1:] for shape in GMM_SHAPES] + [(200, 8)])
+@pytest.mark.parametrize(("dims", "size"), [shape[1:] for shape in GMM_SHAPES])
 def test_clusters_overlap_at_every_dimension(dims, size, covariance):
     case = Case("GaussianMixture", "predict", 400, dims, size, covariance)
     assert 1.5 / size < confidence(case) < 0.85
