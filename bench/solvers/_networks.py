@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from sklearn import neural_network
-from sklearn.exceptions import ConvergenceWarning
 
 from fastkernels import MLPClassifier
 from fastkernels.datasets import load_mnist14
@@ -20,8 +19,8 @@ CLASSIFIERS = {OURS: MLPClassifier, PEER: neural_network.MLPClassifier}
 
 
 def fit_quietly(model: Any, X: np.ndarray, y: np.ndarray) -> Any:
-    """Fit for a set number of epochs, where a warning that they ran out says nothing."""
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    """Fit without warnings: the studies set the epochs, and report the quality reached."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         return model.fit(X, y)
 
 

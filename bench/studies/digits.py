@@ -64,7 +64,7 @@ def _xor(hidden: tuple[int, ...], seed: int) -> MLPClassifier:
 
 def run(settings: Settings) -> Iterator[Row]:
     digits, epochs = _load(), settings.pick(quick=1, default=20, full=20)
-    for seed in range(settings.seed, settings.seed + settings.pick(quick=1, default=3, full=5)):
+    for seed in range(settings.seed, settings.seed + settings.pick(quick=1, default=2, full=5)):
         common = {"seed": seed, "epochs": epochs}
         for name in (STEP, *LAYERS):
             calls = {s: partial(_train, _model(name, s, epochs, seed), digits) for s in CLASSIFIERS}

@@ -31,8 +31,8 @@ OTHERS = [
 LARGE = [
     Training((100,), 200, 200_000, 1),
     Training((64,) * 6, 64, 12_000, 2),
-    Training((2048, 2048), 4_000, 4_000, 2),
-    Training((2048, 2048), 1_000, 4_000, 1, "float64"),
+    Training((2048, 2048), 4_000, 4_000, 1),
+    Training((2048, 2048), 1_000, 2_000, 1, "float64"),
 ]
 PRODUCTS = [(32, 196, 30), (128, 196, 256), (200, 1024, 1024), (2000, 2048, 2048)]
 BLAS = "NumPy"
@@ -43,7 +43,7 @@ def run(settings: Settings) -> Iterator[Row]:
     tiny = [Training((30,), 32, 320, 1)]
     usual = [*GOALS, *OTHERS]
     effort: dict[str, Any] = (
-        {"budget": 1.0, "rounds": 5} if settings.full else {"budget": 0.02, "rounds": 1}
+        {"budget": 0.3, "rounds": 3} if settings.full else {"budget": 0.02, "rounds": 1}
     )
     for listed in settings.pick(quick=tiny, default=usual, full=usual + LARGE):
         training = replace(listed, seed=settings.seed)
@@ -51,7 +51,7 @@ def run(settings: Settings) -> Iterator[Row]:
         calls: dict[str, Any] = {solver: training.call(solver) for solver in CLASSIFIERS}
         if settings.full:
             calls[TORCH] = Isolated(TORCH, torch_call, training)
-        care = {"budget": 1.0, "rounds": 3} if listed in GOALS and not settings.full else effort
+        care = {"budget": 1.0, "rounds": 3} if listed in GOALS else effort
         for solver, timing in compare(calls, agree=close(0.02), **care).items():
             yield {
                 "work": "fit",

@@ -10,10 +10,10 @@ from scipy.special import log_softmax
 from sklearn.utils.metaestimators import available_if
 
 from fastkernels.engine.checks import all_or_nothing, check_fitted, encode_labels
+from fastkernels.engine.scores import Classifier
 from fastkernels.mlp.base import BaseMLP, is_stochastic
 from fastkernels.mlp.forward import strongest
 from fastkernels.mlp.inputs import declared_classes, encode_known_labels
-from fastkernels.mlp.scores import Classifier
 
 
 def _gives_probabilities(model: Any) -> bool:

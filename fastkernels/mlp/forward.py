@@ -8,13 +8,15 @@ import numpy as np
 
 from fastkernels.engine.blocks import LARGEST_BLOCK_WORK, SMALLEST_SPLIT_WORK, kernel_input
 from fastkernels.engine.checks import check_memory, check_n_jobs, float_type
-from fastkernels.engine.threads import for_each
+from fastkernels.engine.threads import for_each, thread_count
 from fastkernels.kernels.network.activations import EXP, IDENTITY, LOG_LOGISTIC, SOFTMAX
 from fastkernels.kernels.network.layers import dense_layer, normalise, sparse_layer
 from fastkernels.mlp.inputs import input_scale, kernel_rows
 
 BLOCK_UNITS = 1 << 16  # outputs of the widest layer in one block
 BLOCK_ROWS = 256  # fewer would not repay the reading of the weights
+SHARED_ROWS = 32  # with fewer, threads share out a large layer's units instead of the rows
+SHARED_WEIGHT_BYTES = 4 << 20
 UNIT_WORK = 32  # an activation, in multiply-adds
 
 
@@ -30,7 +32,7 @@ def strongest(sums: np.ndarray, threshold: float = 0.0) -> np.ndarray:
 
 def _block_rows(n_rows: int, sizes: list[int]) -> int:
     work = row_work(sizes)
-    if n_rows * work < SMALLEST_SPLIT_WORK or n_rows < 16:
+    if n_rows * work < SMALLEST_SPLIT_WORK or n_rows < SHARED_ROWS:
         return n_rows
     most = max(BLOCK_ROWS, BLOCK_UNITS // max(*sizes[1:], sizes[0] // 16))
     most = min(most, max(32, int(4 * LARGEST_BLOCK_WORK / work)))
@@ -79,8 +81,9 @@ def forward(
     kinds.append(IDENTITY if output == SOFTMAX else LOG_LOGISTIC if log else output)
     check_memory(n_rows * (8 if decide else sizes[-1] * biases[0].itemsize), "The prediction")
     result = np.empty(n_rows, np.intp) if decide else np.empty((n_rows, sizes[-1]), dtype)
-    first_layer = _first_layer(X, dtype)
     size = _block_rows(n_rows, sizes)
+    layer_jobs = n_jobs if size >= n_rows else 1
+    first_layer = _first_layer(X, dtype, layer_jobs)
 
     def predict_block(first: int) -> None:
         block = result[first : first + size]
@@ -89,7 +92,7 @@ def forward(
             is_result = layer == len(coefs) - 1 and not decide and output != SOFTMAX
             below, units = units, block if is_result else np.empty((len(block), len(bias)), dtype)
             if layer:
-                finite = dense_layer(kernel_input(below), False, 0, W, bias, kind, units)
+                finite = _layer((kernel_input(below), False, 0, W, bias, kind), units, layer_jobs)
             else:
                 finite = first_layer(first, W, bias, kind, units)
             if not finite:
@@ -106,7 +109,26 @@ def forward(
     return result
 
 
-def _first_layer(X: Any, dtype: Any) -> Callable[..., bool]:
+def _layer(arguments: tuple, out: np.ndarray, n_jobs: int | None) -> bool:
+    """`dense_layer`, with its units shared among threads if reading the weights takes long."""
+    n_rows, width = out.shape
+    n_parts = min(arguments[3].nbytes * min(n_rows, 4) // SHARED_WEIGHT_BYTES, width // 128)
+    if n_parts < 2 or (n_parts := min(n_parts, thread_count(n_jobs))) < 2:
+        return dense_layer(*arguments, 0, out)
+    bounds = [width * part // n_parts // 64 * 64 for part in range(n_parts)] + [width]
+    finite: list[bool] = []
+
+    def fill(span: tuple[int, int]) -> bool:
+        part = np.empty((n_rows, span[1] - span[0]), out.dtype)
+        is_finite = dense_layer(*arguments, span[0], part)
+        out[:, slice(*span)] = part
+        return is_finite
+
+    for_each(fill, list(pairwise(bounds)), n_parts, finite.append)
+    return all(finite)
+
+
+def _first_layer(X: Any, dtype: Any, n_jobs: int | None) -> Callable[..., bool]:
     """A call that applies a layer to X from a given row on, copying a block at the most."""
     if not isinstance(X, np.ndarray):
         sparse = kernel_rows(X, dtype)[1]
@@ -120,6 +142,6 @@ def _first_layer(X: Any, dtype: Any) -> Callable[..., bool]:
         if X.dtype != dtype or not (X.flags.f_contiguous if by_column else X.flags.c_contiguous):
             rows, first = X[first : first + len(out)], 0
         rows = kernel_input(rows.T if by_column else rows, dtype)
-        return dense_layer(rows, by_column, first, W, bias, kind, out)
+        return _layer((rows, by_column, first, W, bias, kind), out, n_jobs)
 
     return apply

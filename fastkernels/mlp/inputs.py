@@ -9,6 +9,7 @@ from sklearn.utils.validation import validate_data
 
 from fastkernels.engine.blocks import kernel_input
 from fastkernels.engine.checks import check_finite, check_memory, check_rows, encode_labels
+from fastkernels.engine.rows import row_major
 from fastkernels.kernels.network.rows import Sparse
 
 
@@ -52,7 +53,7 @@ def kernel_rows(X: Any, dtype: Any) -> tuple[np.ndarray, Sparse | None]:
     if isinstance(X, np.ndarray):
         if X.dtype != dtype or not X.flags.c_contiguous:
             check_memory(X.size * np.dtype(dtype).itemsize, "A copy of X in row order")
-        return kernel_input(X, dtype), None
+        return row_major(X, dtype), None
     sparse = Sparse(kernel_input(X.data, dtype), kernel_input(X.indices), kernel_input(X.indptr))
     return kernel_input(np.empty((X.shape[0], 0), dtype)), sparse
 

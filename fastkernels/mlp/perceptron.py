@@ -17,6 +17,7 @@ from fastkernels.engine.checks import (
     encode_labels,
     float_type,
 )
+from fastkernels.engine.scores import Classifier
 from fastkernels.kernels.network.perceptron import Units
 from fastkernels.mlp.forward import forward, strongest
 from fastkernels.mlp.inputs import (
@@ -28,7 +29,6 @@ from fastkernels.mlp.inputs import (
     encode_known_labels,
 )
 from fastkernels.mlp.one_against_rest import train_units
-from fastkernels.mlp.scores import Classifier
 from fastkernels.mlp.solvers import warn_unconverged
 
 
@@ -113,7 +113,7 @@ class Perceptron(Classifier, BaseEstimator):
         self._check_parameters()
         rows = check_inputs(self, X, reset=True)
         self.classes_, labels = encode_labels(y, rows.shape[0])
-        labels = np.asarray(labels)
+        labels = np.asarray(labels, np.intp)
         if self.warm_start and hasattr(self, "coef_"):
             coef_init = self.coef_ if coef_init is None else coef_init
             intercept_init = self.intercept_ if intercept_init is None else intercept_init

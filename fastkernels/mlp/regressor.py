@@ -9,8 +9,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, column_or_1d
 
 from fastkernels.engine.checks import all_or_nothing, check_targets_given
+from fastkernels.engine.scores import Regressor
 from fastkernels.mlp.base import BaseMLP, is_stochastic
-from fastkernels.mlp.scores import Regressor, r_squared
 
 
 @dataclass(repr=False, eq=False)
@@ -70,10 +70,12 @@ class MLPRegressor(Regressor, BaseMLP):
         return Y
 
     def _validation_score(self, outputs: np.ndarray, Y: np.ndarray, weights: Any) -> float:
+        from sklearn.metrics import r2_score
+
         if not np.isfinite(outputs).all():
             return -np.inf
         with np.errstate(over="ignore"):
-            return r_squared(Y, outputs, weights)
+            return float(r2_score(Y, outputs, sample_weight=weights))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The outputs for each row, as a vector if there is only one."""

@@ -116,3 +116,12 @@ def test_gradients_of_any_shape_match_the_chain_rule(dtype, form, n, sizes):
         np.testing.assert_allclose(for_W, below.T @ delta, **close)
         np.testing.assert_allclose(for_b, delta.sum(axis=0), **close)
         delta = delta @ W.T * (1 - below**2)
+
+
+@pytest.mark.parametrize("n_rows", [1, 3, 20])
+def test_threads_share_a_large_layer_without_changing_it(n_rows):
+    rng = np.random.default_rng(0)
+    X, W, b = (rng.normal(size=shape) for shape in ((n_rows, 1500), (1500, 1111), 1111))
+    alone = forward(X, [W], [b], 1)
+    np.testing.assert_allclose(alone, X @ W + b, atol=1e-10)
+    np.testing.assert_array_equal(forward(X, [W], [b], 3), alone)

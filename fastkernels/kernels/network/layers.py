@@ -18,18 +18,19 @@ def dense_layer(
     W: np.ndarray,
     bias: np.ndarray,
     activation: int,
+    first_unit: int,
     out: np.ndarray,
 ) -> bool:
     """out = activation(bias + X[first:first + len(out)] W). False if a sum is not finite.
 
-    With `by_column`, X is given transposed, as a DataFrame's values are stored.
+    With `by_column`, X is given transposed, as a DataFrame's values are stored. `out` may hold
+    only some of the units, from `first_unit` on, but not just one of several.
     """
     row_stride, column_stride = (1, X.shape[1]) if by_column else (X.shape[1], 1)
     inputs = flat(X), first * row_stride, row_stride, column_stride
     buffer = scratch(W, BUFFER_SIZE if len(out) >= FEW_ROWS else 0)
-    multiply(
-        inputs, view(W, 0, W.shape), np.bool_(False), view(bias, 0, (1, len(bias))), out, buffer
-    )
+    weights, start = view(W, first_unit, W.shape), view(bias, first_unit, (1, out.shape[1]))
+    multiply(inputs, weights, np.bool_(False), start, out, buffer)
     return activate(activation, flat(out))
 
 

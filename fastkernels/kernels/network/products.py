@@ -4,6 +4,8 @@ A strip of B is copied into a buffer that stays in the first-level cache, and pa
 are swept across it. A row's sums are taken in the same order however many rows come with it.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastkernels.kernels.jit import inline, step
@@ -34,7 +36,7 @@ BUFFER_BYTES = 4 * BUFFER_SIZE
 ROWS_AT_ONCE = 512  # of A, whose block stays in the second-level cache
 LONG_ROW = 32  # from here, a single output is best found as a dot product
 FEW_ROWS = 4  # with fewer, copying B costs more than it saves
-FEW_ROWS_DEPTH = 16  # rows of B read side by side, which the prefetcher can still follow
+FEW_ROWS_DEPTH = 8  # rows of B read side by side, which the prefetcher can still follow
 
 # Narrower strips take more rows, to keep enough sums in flight.
 PAIR = Shape(registers=2)
@@ -44,7 +46,7 @@ SQUARE = Shape(rows=8, lanes=8)
 
 # A left operand is (a flat view, position of its first element, row stride, column stride).
 # Only a view may be returned from a step, which does not count references.
-Operand = tuple[np.ndarray, int, int, int]
+Operand = tuple[np.ndarray, Any, Any, Any]
 
 
 @inline
@@ -116,9 +118,15 @@ def _few_rows(A: Operand, B: np.ndarray, start: np.ndarray, C: np.ndarray) -> No
                 sums = zeros(WIDE, C)
                 if len(start):
                     sums = load_up_to(WIDE, start, (min(i, len(start) - 1), j), width - j)
-                for k in range(k0, min(k0 + depth, len(B))):
-                    a = column_strided(sums, array, origin + i * row_stride + k * column_stride, 0)
-                    sums = fma(a, load_up_to(WIDE, B, (k, j), width - j), sums)
+                at = origin + i * row_stride
+                if k0 + FEW_ROWS_DEPTH == min(k0 + depth, len(B)) and j + lanes(WIDE, B) <= width:
+                    for n in range(FEW_ROWS_DEPTH):  # the usual case, which unrolls
+                        a = column_strided(sums, array, at + (k0 + n) * column_stride, 0)
+                        sums = fma(a, load(WIDE, B, (k0 + n, j)), sums)
+                else:
+                    for k in range(k0, min(k0 + depth, len(B))):
+                        a = column_strided(sums, array, at + k * column_stride, 0)
+                        sums = fma(a, load_up_to(WIDE, B, (k, j), width - j), sums)
                 store_up_to(sums, C, (i, j), width - j)
         start = C
 
