@@ -143,25 +143,22 @@ def survey(seed: int, seconds: float, draws: dict[str, int] | None = None) -> li
 
 def tiny_cases(estimator: str, dtypes: list[str]) -> list[Case]:
     """Every method and covariance type, at sizes that between them reach each kernel."""
-    sequential = "HMM" in estimator
-    # Size, sequences and sparsity: HMMs run along the states or across the sequences.
-    shapes = [(2, 1, False), (2, 40, False), (20, 1, False), (20, 1, True), (2, 40, True)]
-    dims = 1 if estimator == "CategoricalHMM" else 2
+    kinds, dims = covariance_types(estimator), 1 if estimator == "CategoricalHMM" else 2
+    base = Case(estimator, "", 1_200, dims, 2, kinds[-1], sequences=40 * ("HMM" in estimator))
+    variants = [replace(base, covariance=kind) for kind in kinds] + [
+        replace(base, rows=6_000, layout="Fortran")
+    ]
+    if estimator.endswith("HMM"):
+        # The trellis has a kernel for each width of state vector, and others for a batch of
+        # sequences, for sparse transitions and for emissions that would underflow.
+        variants += [replace(base, size=size, sequences=1) for size in (2, 4, 8, 16, 32, 130)]
+        variants += [
+            replace(base, size=20, sparse=True, separated=apart) for apart in (False, True)
+        ]
     return [
-        Case(
-            estimator,
-            method,
-            1_200,
-            dims,
-            size,
-            covariance,
-            dtype,
-            count * sequential,
-            sparse=sparse,
-        )
-        for size, count, sparse in (shapes if estimator.endswith("HMM") else [(2, 40, False)])
+        replace(variant, method=method, dtype=dtype)
+        for variant in variants
         for dtype in dtypes
-        for covariance in covariance_types(estimator)
         for method in METHODS[estimator]
         if method != "iteration"
     ]
