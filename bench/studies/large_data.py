@@ -28,7 +28,7 @@ ORDER = 77
 MAPPED, IN_MEMORY = "memory-mapped", "in memory"
 PROCESSES, THREADS = "two Dask worker processes", "two threads"
 FILE_CASE = Case("GaussianMixture", "fit", 2**15, 32, 8, "diag")
-CLUSTER_CASE = Case("GaussianMixture", "refine", 500_000, 64, 64, "full", iterations=3)
+CLUSTER_CASE = Case("GaussianMixture", "refine", 400_000, 64, 64, "full", iterations=3)
 
 
 def _fit(X: Any, case: Case, **options: Any) -> np.ndarray:
@@ -93,7 +93,9 @@ def _on_a_cluster(settings: Settings) -> Iterator[Row]:
         ]
         wait(remote := dask.array.concatenate(parts).persist())
         calls = {THREADS: partial(fit, X, n_jobs=2), PROCESSES: partial(fit, remote)}
-        timings = compare(calls, agree=close(1e-10), rounds=1)
+        for call in calls.values():
+            call(case=replace(case, iterations=1))  # A shorter warm-up.
+        timings = compare(calls, agree=close(1e-10), rounds=1, nothing_to_compile=calls)
     for source, timing in timings.items():
         yield {**work, "bytes": X.nbytes, "source": source, **timing.row()}
 
