@@ -10,12 +10,13 @@ from fastkernels.spectrum._sweeps import Sweeps
 from fastkernels.spectrum._training import MIN_SWEEPS
 
 TRAINING_SHARE = 0.75
+MOST_SLOTS = 10_000_000  # a huge capture needs less than its share held out
 WARM_UP_SWEEPS = 50
 METHODS = ("HMM", "Same as now", "Duty cycle")
 
 
 def training_sweeps(power: pd.DataFrame) -> int:
-    return int(TRAINING_SHARE * len(power))
+    return max(int(TRAINING_SHARE * len(power)), len(power) - MOST_SLOTS // power.shape[1] - 100)
 
 
 def forecast_scores(

@@ -1,6 +1,6 @@
 """Many scalar two-state Gaussian HMMs, one for each column of a table of levels.
 
-A kernel takes the columns listed in `picks`, a vector at a time, and does emissions, trellis and
+A kernel takes the ascending columns in `picks`, a vector at a time, and does emissions, trellis and
 statistics while they are in cache. Row r of `levels` is step `steps[r]`; other steps, and levels
 that are not finite, are missing. Parameters and results have all the columns on their last axis.
 No transition may be below 1e-100, as the rescaled trellis requires.
@@ -25,11 +25,12 @@ from fastkernels.kernels.simd import (
     zeros,
 )
 from fastkernels.kernels.trellis.batch import MODELS
-from fastkernels.kernels.trellis.mixing import mixing_batch_pass
+from fastkernels.kernels.trellis.mixing import _filter, _read_likelihoods, _smooth
 from fastkernels.kernels.vmath import exp, log
 
 FLOATS = np.empty(0)
 Source = tuple[np.ndarray, np.ndarray, np.ndarray]  # levels, steps, picks
+Work = tuple[np.ndarray, np.ndarray, np.ndarray]  # a row for each state, transitions, their counts
 Emissions = tuple[np.ndarray, np.ndarray, np.ndarray]  # means, variances, limits to clip levels to
 
 
@@ -56,17 +57,15 @@ def _fetch(source: Source, first: int, columns: np.ndarray, tile: np.ndarray) ->
     for lane in range(len(columns)):
         columns[lane] = picks[min(first + lane, len(picks) - 1)]
     offsets = load(MODELS, columns, 0)
-    for row in range(len(steps)):
-        store(gather(offsets, levels, (row, 0)), tile, (steps[row], 0))
-    return min(len(columns), len(picks) - first)
-
-
-@step
-def _pick(source: np.ndarray, columns: np.ndarray, target: np.ndarray) -> None:
-    """target[..., lane] = source[..., columns[lane]]"""
-    for row in range(target.size // len(columns)):
-        for lane, column in enumerate(columns):
-            target.flat[row * len(columns) + lane] = source.flat[row * source.shape[-1] + column]
+    live = min(len(columns), len(picks) - first)
+    if live == len(columns) and columns[-1] - columns[0] == live - 1:
+        like, lowest = zeros(MODELS, tile), columns[0]
+        for row in range(len(steps)):
+            store(load(like, levels, (row, lowest)), tile, (steps[row], 0))
+    else:
+        for row in range(len(steps)):
+            store(gather(offsets, levels, (row, 0)), tile, (steps[row], 0))
+    return live
 
 
 @step
@@ -91,6 +90,30 @@ def _emit(tile: np.ndarray, emissions: Emissions, columns: np.ndarray, table: np
             distance = minimum(high, maximum(low, level)) - mean
             density = fma(slope * distance, distance, peak)
             store(where(_seen(level - mean), density, 0.0), table, (t, state, 0))
+
+
+# Inlined, so that the compiler sees that there are two states and unrolls the trellis.
+@inline
+def _infer(
+    log_start: np.ndarray,
+    log_trans: np.ndarray,
+    columns: np.ndarray,
+    causal: bool,
+    table: np.ndarray,
+    work: Work,
+) -> Vector:
+    """Turn log-likelihoods into state probabilities where they lie, and return the scores."""
+    by_state, trans, flows = work
+    offsets = load(MODELS, columns, 0)
+    for i in range(2):
+        store(gather(offsets, log_start, (i, 0)), by_state, (i, 0))
+        for j in range(2):
+            store(exp(gather(offsets, log_trans, (i, j, 0))), trans, (i, j, 0))
+            store(zeros(MODELS, flows), flows, (i, j, 0))
+    score = _read_likelihoods(by_state, table, 0, len(columns), table) + _filter(trans, table)
+    if not causal:
+        _smooth(trans, table, by_state, flows)
+    return score
 
 
 @kernel
@@ -133,22 +156,20 @@ def expect_levels(
 ) -> None:
     """The E-step. `moments` is orders 0 to 2 about the means × states × columns."""
     columns, tile = _workspace(source)
-    width = len(columns)
-    table, posteriors = scratch(tile, (len(tile), 2, width)), scratch(tile, (len(tile), 2, width))
-    start, trans, score = np.empty((2, width)), np.empty((2, 2, width)), np.empty(width)
-    sums, flows = np.empty((3, 2, width)), np.empty((2, 2, width))
+    width = lanes(MODELS, tile)
+    table = scratch(tile, (len(tile), 2, width))
+    work = scratch(tile, (2, width)), scratch(tile, (2, 2, width)), scratch(tile, (2, 2, width))
+    score, sums = scratch(tile, width), scratch(tile, (3, 2, width))
     for first in range(0, len(source[2]), width):
         _fetch(source, first, columns, tile)
         _emit(tile, emissions, columns, table)
-        _pick(log_start, columns, start)
-        _pick(log_trans, columns, trans)
-        mixing_batch_pass(start, trans, table, 0, width, score, posteriors, flows)
+        store(_infer(log_start, log_trans, columns, False, table, work), score, 0)
         for state in range(2):
             mean = gather(load(MODELS, columns, 0), emissions[0], (state, 0))
             total = linear = square = zeros(MODELS, tile)
             for t in range(len(tile)):
                 d = load(MODELS, tile, (t, 0)) - mean
-                weight = where(_seen(d), load(MODELS, posteriors, (t, state, 0)), 0.0)
+                weight = where(_seen(d), load(MODELS, table, (t, state, 0)), 0.0)
                 d = where(_seen(d), d, 0.0)
                 total, linear = total + weight, fma(weight, d, linear)
                 square = fma(weight * d, d, square)
@@ -156,7 +177,7 @@ def expect_levels(
                 store(moment, sums, (order, state, 0))
         _put(score, columns, scores)
         _put(sums, columns, moments)
-        _put(flows, columns, counts)
+        _put(work[2], columns, counts)
 
 
 @kernel
@@ -177,20 +198,17 @@ def decode_levels(
     """
     _, steps, picks = source
     columns, tile = _workspace(source)
-    width = len(columns)
-    table, beliefs = scratch(tile, (len(tile), 2, width)), scratch(tile, (len(tile), 2, width))
-    start, trans, score = np.empty((2, width)), np.empty((2, 2, width)), np.empty(width)
-    flows = np.empty((0 if causal else 2, 2, width))
+    width = lanes(MODELS, tile)
+    table = scratch(tile, (len(tile), 2, width))
+    work = scratch(tile, (2, width)), scratch(tile, (2, 2, width)), scratch(tile, (2, 2, width))
     for first in range(0, len(picks), width):
         live = _fetch(source, first, columns, tile)
         _emit(tile, emissions, columns, table)
-        _pick(log_start, columns, start)
-        _pick(log_trans, columns, trans)
-        mixing_batch_pass(start, trans, table, 0, width, score, beliefs, flows)
+        _infer(log_start, log_trans, columns, causal, table, work)
         tally = zeros(MODELS, tile)
         for back in range(1, len(steps) + 1):
             t = steps[-back]
-            chance = load(MODELS, beliefs, (t, 1, 0))
+            chance = load(MODELS, table, (t, 1, 0))
             decision = where(chance >= 0.5, full(MODELS, tile, 1.0), 0.0)
             tally = where(_seen(load(MODELS, tile, (t, 0))), tally + decision, tally)
             if back <= len(chances):

@@ -14,9 +14,10 @@ from fastkernels.kernels.two_levels import Source
 
 MAX_SWEEPS = 2_000_000
 LONGEST_GAP = 1000  # missed sweeps; a longer break counts as this long
-SLAB_VALUES = 1 << 17  # enough to hide the cost of a call, and few enough to share out evenly
+# Large slabs share the cost of a call and its memory; Ctrl-C waits for one to end.
+SLAB_COUNT, SLAB_VALUES = 16, (1 << 16, 1 << 25)
 LANES = MODELS.lane_count(8)
-WORK_BYTES_PER_STEP = 48 * LANES
+WORK_BYTES_PER_STEP = 24 * LANES
 WORK_BYTES = 1 << 30
 
 
@@ -32,7 +33,7 @@ def time_grid(times: np.ndarray) -> tuple[np.ndarray, float]:
     period = float(gaps[(gaps >= 0) & ~is_long].mean())
     missed = np.where(is_long, np.round(gaps / period) - 1, 0)
     longest = LONGEST_GAP
-    while longest > 1 and np.minimum(missed, longest).sum() > len(times) + 10 * LONGEST_GAP:
+    while longest > 1 and np.minimum(missed, longest).sum() > len(times) / 4 + 10 * LONGEST_GAP:
         longest //= 2  # many long breaks must not outweigh the capture itself
     return np.append(0, np.cumsum(1 + np.minimum(missed, longest))).astype(np.int64), period
 
@@ -71,7 +72,8 @@ class Sweeps:
     ) -> None:
         """Share out ascending channel numbers (by default all) among threads."""
         channels = np.arange(self.n_channels) if channels is None else channels
-        size = max(1, SLAB_VALUES // self.n_steps // LANES) * LANES
+        values = np.clip(len(channels) * self.n_steps // SLAB_COUNT, *SLAB_VALUES)
+        size = -(-int(values) // (self.n_steps * LANES)) * LANES
         check_memory(WORK_BYTES_PER_STEP * self.n_steps, "A capture of this many sweeps")
         affordable = max(1, WORK_BYTES // (WORK_BYTES_PER_STEP * self.n_steps))
         slabs = [channels[first : first + size] for first in range(0, len(channels), size)]

@@ -60,7 +60,11 @@ def _read(path: str | os.PathLike) -> pd.DataFrame:
 
     shape = (sweeps[-1] + 1, len(lows), len(offsets))
     check_memory(4 * np.prod(shape), str(path))
-    levels, end = np.full(shape, np.nan, np.float32), len(lines)
+    # Untouched pages cost nothing, so the table takes up memory as the blocks give it back.
+    levels, end = np.empty(shape, np.float32), len(lines)
+    lacking = np.ones(shape[:2], dtype=bool)
+    lacking[sweeps, hops] = False
+    levels[lacking] = np.nan
     while blocks:
         block = blocks.pop().levels[:, : len(offsets)]
         rows = slice(end - len(block), end)
