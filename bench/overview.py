@@ -95,6 +95,10 @@ def overview(results: dict[str, Result], by_study: dict[str, Section]) -> Report
     grids = [results[name].rows for name in GRIDS if name in results]
     timed = {name.split()[0] for rows in grids for name in rows.solver[rows.seconds > 0]}
     lead: list[Block] = [_verdict(cells, timed - {OURS}, sections), provenance(results)]
+    if absent := {
+        name.split()[0] for rows in grids for name in rows.solver[rows.status == "not installed"]
+    }:
+        lead.append(f"Not installed, and so not compared: {', '.join(sorted(absent))}.")
     if not cells.empty:
         caption = "A dot is one shape, in the colour of the peer that was fastest on it."
         lead.append(Chart("overview", caption, lambda: _draw(cells)))

@@ -43,11 +43,16 @@ def _contender(solver: ModuleType, case: Case) -> Call | Contender:
     return Isolated(solver.NAME, prepare, case, limit=limit)
 
 
+def is_installed(solver: ModuleType) -> bool:
+    """Whether an adapter's library can be imported."""
+    return importlib.util.find_spec(solver.PACKAGE) is not None
+
+
 def _time(case: Case, solvers: list[ModuleType], budget: float, rounds: int) -> dict[str, Timing]:
     timings, contenders = {}, {}
     for solver in solvers:
         timings[solver.NAME] = Timing(status="not installed")
-        if importlib.util.find_spec(solver.PACKAGE):
+        if is_installed(solver):
             try:
                 contenders[solver.NAME] = _contender(solver, case)
             except Exception as error:

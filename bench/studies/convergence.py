@@ -1,9 +1,9 @@
 """From default settings, how soon does each library reach a given log-likelihood?"""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from importlib import import_module
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from .. import workloads
 from ..report import Chart, Section, Table, duration, new_figure, solver_color
 from ..settings import OURS, Row, Settings
+from ..speedups import failures
 from ..timing import Later, compare
 from ..workloads import Case
 
@@ -20,27 +21,20 @@ CASES = [
     Case("GaussianMixture", "fit", 20_000, 8, 8, "full"),
     Case("GaussianHMM", "fit", 20_000, 4, 4, "diag", sequences=20),
 ]
+MODULES = {
+    "gmm": {OURS: "fastkernels", "scikit-learn": "sklearn.mixture"},
+    "hmm": {OURS: "fastkernels", "hmmlearn": "hmmlearn.hmm"},
+}
 # In nats a row, below the lower of the two libraries' likelihoods with their defaults.
 MARGIN = 0.005
 
 
-def _classes(case: Case) -> dict[str, Callable[..., Any]]:
-    import fastkernels
-
-    if case.family == "gmm":
-        from sklearn.mixture import GaussianMixture
-
-        return {OURS: fastkernels.GaussianMixture, "scikit-learn": GaussianMixture}
-    from hmmlearn.hmm import GaussianHMM
-
-    return {OURS: fastkernels.GaussianHMM, "hmmlearn": GaussianHMM}
-
-
-def _fit(cls: Callable[..., Any], case: Case, limit: int) -> Later:
+def _fit(module: str, case: Case, limit: int) -> Later:
     """Fit with every default, but stop after `limit` iterations unless that is 0."""
     mixture = case.family == "gmm"
     options = {"max_iter" if mixture else "n_iter": limit} if limit else {}
     data = (workloads.points(case),) if mixture else workloads.sequences(case)
+    cls = getattr(import_module(module), case.estimator)
     model = cls(case.size, random_state=case.seed, **options).fit(*data)
     return Later(lambda: model.score(*data) / (1 if mixture else case.rows))
 
@@ -52,7 +46,10 @@ def run(settings: Settings) -> Iterator[Row]:
         if not settings.wants(case.label):
             continue
         for limit in settings.pick(quick=[1, 0], default=[1, 2, 4, 0], full=[1, 2, 3, 4, 6, 8, 0]):
-            calls = {name: partial(_fit, cls, case, limit) for name, cls in _classes(case).items()}
+            calls = {
+                name: partial(_fit, home, case, limit)
+                for name, home in MODULES[case.family].items()
+            }
             for solver, timing in compare(calls, agree=None, budget=0.03, rounds=1).items():
                 reached = {"limit": limit, "log_likelihood": timing.answer}
                 yield {"cell": case.label, "solver": solver, **reached, **timing.row()}
@@ -82,6 +79,7 @@ def _draw(rows: pd.DataFrame) -> Figure:
 
 
 def section(rows: pd.DataFrame) -> Section:
+    failed, rows = failures("convergence-failures", rows), rows.dropna(subset="seconds")
     arrivals = _arrivals(rows)
     clauses = [
         f"for {work.split()[0]}, "
@@ -104,5 +102,6 @@ def section(rows: pd.DataFrame) -> Section:
                 arrivals,
                 {**formats, "Its log-likelihood": "{:.4f}".format},
             ),
+            *failed,
         ],
     )

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ..footprint import peak_memory
-from ..race import solvers_for
+from ..race import is_installed, solvers_for
 from ..report import Chart, Section, Table, Target, duration, megabytes, new_figure, solver_color
 from ..settings import OURS, Row, Settings
 from ..timing import OK, compare
@@ -30,7 +30,7 @@ def _measure(case: Case, with_peer: bool) -> Iterator[Row]:
     calls = {
         solver.NAME: getattr(solver, case.family)(case)
         for solver in solvers_for(case)
-        if solver.NAME in names
+        if solver.NAME in names and is_installed(solver)
     }
     # Everything is compiled by now, so a slow first call need not be repeated.
     timings = compare(calls, agree=agreement(case), budget=0.05, rounds=1, nothing_to_compile=calls)
