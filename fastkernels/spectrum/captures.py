@@ -5,19 +5,21 @@ from __future__ import annotations
 import gzip
 import os
 import warnings
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastkernels.engine.checks import check_memory
 from fastkernels.spectrum._floor import gain_steps
-from fastkernels.spectrum._rows import Damage, read_rows
+from fastkernels.spectrum._rows import Damage, Rows, read_rows
 
 if TYPE_CHECKING:
     import pandas as pd
 
 STEP_ROUNDING_HZ = 0.005  # the step is printed with two decimals
 MAX_SLOTS_PER_VALUE = 20
+BLOCKS_JOINED = 128  # only large arrays go back to the system when they are freed
 
 
 def read_sweeps(path: str | os.PathLike) -> pd.DataFrame:
@@ -48,7 +50,9 @@ def read_sweeps(path: str | os.PathLike) -> pd.DataFrame:
 def _read(path: str | os.PathLike) -> pd.DataFrame:
     import pandas as pd
 
-    blocks = list(read_rows(path))
+    blocks, source = [], read_rows(path)
+    while group := list(islice(source, BLOCKS_JOINED)):
+        blocks.append(Rows(*map(np.concatenate, zip(*group, strict=True))))
     if not blocks:
         raise ValueError(f"{path} holds no sweeps.")
     lines, times, hertz = (np.concatenate([block[i] for block in blocks]) for i in range(3))
