@@ -35,9 +35,9 @@ def _verdict(cells: pd.DataFrame, peers: set[str], sections: list[Section]) -> s
             for family, group in cells.groupby("family")
         ]
         sentences.append(
-            f"Against the fastest of {', '.join(sorted(peers))} in each cell of the standard "
-            "grids, with the same answers, the mean "
-            f"speed-up is {' and '.join(means)}. The lowest cell is {times(cells.speedup.min())}."
+            f"On the standard grids, the mean speed-up is {' and '.join(means)}, and the lowest "
+            f"cell is {times(cells.speedup.min())}. Each cell is against the fastest peer that "
+            f"gave the same answer ({', '.join(sorted(peers))})."
         )
     verdicts = [target.verdict for section in sections for target in section.targets]
     if verdicts:

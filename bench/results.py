@@ -21,11 +21,18 @@ class Result:
     run: Row
 
 
+def _extent(rows: pd.DataFrame) -> str:
+    return "{}x{}".format(*rows.shape)
+
+
 def save_results(results: dict[str, Result], folder: Path) -> None:
     """Write `raw/<study>.csv` for each study, and `raw/runs.csv` with a row for each."""
     for name, result in results.items():
         write_csv(result.rows, folder / "raw" / f"{name}.csv")
-    runs = [{"study": name, **result.run} for name, result in results.items()]
+    runs = [
+        {"study": name, **result.run, "rows_and_columns": _extent(result.rows)}
+        for name, result in results.items()
+    ]
     write_csv(pd.DataFrame(runs), folder / "raw" / RUNS)
 
 
@@ -34,8 +41,16 @@ def load_results(folder: Path) -> dict[str, Result]:
     raw = folder / "raw"
     if not (raw / RUNS).exists():
         return {}
-    runs = read_csv(raw / RUNS).set_index("study").to_dict("index")
-    return {name: Result(read_csv(raw / f"{name}.csv"), run) for name, run in runs.items()}
+    changed = "has changed since it was written; restore it, or run every study again."
+    runs, results = read_csv(raw / RUNS), {}
+    if "study" not in runs:
+        raise ValueError(f"{raw / RUNS} {changed}")
+    for name, run in runs.set_index("study").to_dict("index").items():
+        rows = read_csv(raw / f"{name}.csv")
+        if _extent(rows) != run.get("rows_and_columns", _extent(rows)):
+            raise ValueError(f"{raw / name}.csv {changed}")
+        results[name] = Result(rows, run)
+    return results
 
 
 class Journal:

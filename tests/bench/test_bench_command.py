@@ -101,3 +101,11 @@ def test_the_headline_replaces_only_what_is_between_its_markers(studies, tmp_pat
     assert readme.startswith(f"top\n{START}\n") and readme.endswith(f"{END}\nend")
     assert "| first | 1× | ≥ 2× | MISSED |" in readme and "stale" not in readme
     assert with_headline(readme, tmp_path) == readme
+
+
+@pytest.mark.parametrize(("name", "text"), [("first", "value\n"), ("runs", "study;scale\na;b\n")])
+def test_saved_rows_that_were_altered_are_refused(studies, tmp_path, capsys, name, text):
+    fastkernels("bench", "--out", tmp_path)
+    (tmp_path / "raw" / f"{name}.csv").write_text(text)
+    assert fastkernels("bench", "--redraw", "--out", tmp_path) == 1
+    assert f"{name}.csv has changed" in capsys.readouterr().err
