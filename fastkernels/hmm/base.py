@@ -35,8 +35,10 @@ class Monitor(NamedTuple):
     converged: bool
 
 
-def check_prior(name: str, value: Any, shape: tuple[int, ...], low: float = -np.inf) -> np.ndarray:
-    """A prior as a finite array that broadcasts to `shape`."""
+def check_prior(name: str, value: Any, shape: tuple[int, ...], low: float = -np.inf) -> Any:
+    """A prior as a finite number, or an array of them that broadcasts to `shape`."""
+    if type(value) in (int, float) and low <= value and abs(value) < np.inf:
+        return float(value)
     array = np.asarray(value, np.float64)
     fits = array.ndim <= len(shape) and all(
         n in (1, wanted) for n, wanted in zip(array.shape[::-1], shape[::-1], strict=False)
@@ -150,7 +152,7 @@ class BaseHMM(HMMInference):
         if is_distributed(X):
             data: Data = ClusterData(parts_of(self, X, lengths, states))
             for name in ("n_features_in_", "feature_names_in_"):
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
         else:
             data = check_sequences(self, X, lengths, states, reset=True)
         train([self], [data], self.n_jobs, self.verbose)
@@ -159,8 +161,8 @@ class BaseHMM(HMMInference):
 
     @property
     def monitor_(self) -> Monitor:
-        history = list(map(float, vars(self).get("history_", ())))
-        converged = vars(self).get("converged_", False)
+        history = list(map(float, self.__dict__.get("history_", ())))
+        converged = self.__dict__.get("converged_", False)
         return Monitor(self.tol, self.n_iter, self.verbose, history, len(history), converged)
 
     def aic(self, X: Any, lengths: ArrayLike | None = None) -> float:
@@ -187,13 +189,11 @@ class BaseHMM(HMMInference):
     def start_emissions(
         self, sample: Sample, kept: dict[str, Any], rng: np.random.Generator
     ) -> dict[str, Any]:
-        """Emission parameters to start from, by attribute. Those in `kept` are already settled."""
-        raise ValueError(f"Set {', '.join(self.emission_parameters.values())} before fitting.")
+        """Emission parameters to start from, by attribute, and `transmat_` if it has a guess.
 
-    def start_transitions(self, run: int, rng: np.random.Generator) -> np.ndarray:
-        """An ergodic transition matrix to start from. Even odds let the emissions lead."""
-        n = self.n_components
-        return rng.dirichlet(np.ones(n), n) if run % 2 else np.full((n, n), 1 / n)
+        Those in `kept` are already settled.
+        """
+        raise ValueError(f"Set {', '.join(self.emission_parameters.values())} before fitting.")
 
     def maximize_emissions(self, emissions: Emissions, statistics: Any) -> dict[str, Any]:
         """New values, by attribute, from the sum of `emissions.statistics`."""
@@ -224,7 +224,7 @@ class BaseHMM(HMMInference):
         names = [
             name for letter, name in self._parameters.items() if letter not in self.init_params
         ]
-        kept = {name: vars(self)[name] for name in names if name in vars(self)}
+        kept = {name: self.__dict__[name] for name in names if name in self.__dict__}
         return kept | {"n_features": given.get("n_features")}
 
     def _check_settings(self) -> None:

@@ -8,10 +8,16 @@ from numpy.typing import ArrayLike
 from fastkernels.engine.blocks import Data, kernel_input, split_rows
 from fastkernels.engine.checks import check_memory, check_number
 from fastkernels.hmm.base import BaseHMM, check_prior
-from fastkernels.hmm.chain import check_distributions, log_of, lowest_finite, normalized
+from fastkernels.hmm.chain import (
+    check_distributions,
+    log_of,
+    lowest_finite,
+    most_probable_distributions,
+)
 from fastkernels.hmm.emissions import Emissions, Evidence
 from fastkernels.hmm.sequences import UNKNOWN, Sequences
 from fastkernels.hmm.starts import Census, Sample
+from fastkernels.kernels.simd.tiles import whole_vectors
 from fastkernels.kernels.trellis.sampling import draw_outcomes
 from fastkernels.kernels.trellis.tables import tally
 
@@ -52,25 +58,25 @@ def _largest_symbols(part: Sequences) -> list[int]:
 
 
 class CategoricalEmissions(Emissions):
-    row_work = 20
+    row_work, has_symbols = 20, True
 
     def __init__(self, probabilities: np.ndarray) -> None:
         self.probabilities, self.n_symbols = probabilities, probabilities.shape[1]
         table = np.ones((self.n_symbols + 1, len(probabilities)))
         table[:-1] = probabilities.T
         self.log_table = kernel_input(log_of(table))
-        self.symbol_table = table, lowest_finite(self.log_table)
+        self.plain_table = table, lowest_finite(self.log_table)
 
     def log_likelihoods(self, X: np.ndarray) -> np.ndarray:
         return self.evidence(X).by_step()
 
     def evidence(self, X: np.ndarray) -> Evidence:
-        return Evidence(self.log_table, check_symbols(X, self.n_symbols))
+        return Evidence(self.log_table, check_symbols(X, self.n_symbols), self.plain_table)
 
     def statistics(self, X: np.ndarray, posteriors: np.ndarray, evidence: Evidence, at: int) -> Any:
-        counts = np.zeros(self.log_table.shape)
+        counts = np.zeros((self.n_symbols + 1, whole_vectors(self.n_states)))
         tally(evidence.symbols[at : at + len(X)], posteriors, counts)
-        return counts[:-1].T
+        return counts[:-1, : self.n_states].T
 
     def draw(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         symbols = np.empty(len(states), np.int64)
@@ -167,18 +173,28 @@ class CategoricalHMM(BaseHMM):
         if not guided.all():
             counts *= 0.05 + rng.exponential(size=counts.shape)
         np.add.at(counts, (sample.guides[guided], symbols[guided]), 1)
-        return {"emissionprob_": counts / counts.sum(axis=1, keepdims=True)}
+        emissions = counts / counts.sum(axis=1, keepdims=True)
+        return {
+            "emissionprob_": emissions,
+            "transmat_": self._first_transitions(sample, overall, rng),
+        }
 
-    def start_transitions(self, run: int, rng: np.random.Generator) -> np.ndarray:
-        """With even odds, symbols alone could not tell the states apart. Most chains are sticky."""
-        n, stickiness = self.n_components, 0.0 if run % 2 else 0.6
-        return stickiness * np.eye(n) + (1 - stickiness) * rng.dirichlet(np.ones(n), n)
+    def _first_transitions(
+        self, sample: Sample, overall: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Even odds are a saddle point. Lean towards staying or moving, as the symbols do."""
+        n, pairs = self.n_components, np.count_nonzero(sample.following >= 0)
+        by_chance = pairs * (overall @ overall) / overall.sum() ** 2
+        stays = np.count_nonzero(sample.following == sample.X) >= by_chance
+        weights = rng.dirichlet(np.full(n, 2), n) * (1 if stays else 1 - 0.8 * np.eye(n))
+        weights += 1.5 * stays * np.eye(n)
+        return weights / weights.sum(axis=1, keepdims=True)
 
     def maximize_emissions(self, emissions: Any, statistics: np.ndarray) -> dict[str, Any]:
         if "e" not in self._trained:
             return {}
-        counts = np.maximum(np.subtract(self.emissionprob_prior, 1) + statistics, 0, order="C")
-        return {"emissionprob_": normalized(counts, emissions.probabilities)}
+        prior, old = self.emissionprob_prior, emissions.probabilities
+        return {"emissionprob_": most_probable_distributions(statistics, prior, old)}
 
     def n_emission_parameters(self) -> int:
         return self.n_components * (np.shape(self.emissionprob_)[-1] - 1)

@@ -4,8 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, clone
 
 from fastkernels.engine.checks import (
     all_or_nothing,
@@ -14,6 +13,7 @@ from fastkernels.engine.checks import (
     check_n_jobs,
     encode_labels,
 )
+from fastkernels.engine.scores import Classifier
 from fastkernels.hmm import queries
 from fastkernels.hmm.base import BaseHMM
 from fastkernels.hmm.categorical import CategoricalHMM
@@ -25,7 +25,7 @@ from fastkernels.hmm.starts import Census
 from fastkernels.hmm.training import train, warn_about
 
 
-class HMMClassifier(ClassifierMixin, BaseEstimator):
+class HMMClassifier(Classifier, BaseEstimator):
     """One hidden Markov model for each class. A sequence goes to the most probable class.
 
     Sequences are a list of arrays of steps × features, or a 3-D array.
@@ -97,7 +97,8 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
                 f"No class's model can produce sequence {hopeless.argmax()}. For symbols that "
                 "training never saw, set emissionprob_prior above 1."
             )
-        return log_softmax(joint, axis=1)
+        joint -= joint.max(axis=1, keepdims=True)
+        return joint - np.log(np.exp(joint).sum(axis=1, keepdims=True))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Posterior probabilities, as sequences × classes."""

@@ -15,6 +15,7 @@ class Evidence(NamedTuple):
 
     log_table: np.ndarray  # a row for each step; or for each symbol, and one of zeros after them
     symbols: np.ndarray = NO_SYMBOLS
+    probabilities: tuple[np.ndarray, float] | None = None  # the symbols' table, and its lowest log
     detail: Any = None  # whatever else the family wants back in `statistics`
 
     def by_step(self) -> np.ndarray:
@@ -40,12 +41,15 @@ class Emissions(ABC):
     n_states: int
     n_features: int = 1
     row_work: float = 200
-    # Families with a table of symbols keep its exponential, and the lowest finite log in it.
-    symbol_table: tuple[np.ndarray, float] | None = None
+    has_symbols = False  # whether `evidence` is a table of symbols, and so costs no memory
 
     @abstractmethod
     def log_likelihoods(self, X: np.ndarray) -> np.ndarray:
         """log p(X[t] | state) as steps × states. A missing value should add nothing."""
+
+    def as_rows(self, X: np.ndarray) -> np.ndarray:
+        """A block of the user's data in the form that the other methods get it."""
+        return X
 
     def evidence(self, X: np.ndarray) -> Evidence:
         """`log_likelihoods` in the form that kernels take."""

@@ -69,7 +69,7 @@ def _count_along(path: np.ndarray, model: Prepared, sequences: Sequences) -> Cou
 
 def _count_rows(path: np.ndarray, model: Prepared, sequences: Sequences, rows: slice) -> Counts:
     chain, emissions = model
-    n, X, states = chain.n_states, sequences.X[rows], path[rows]
+    n, X, states = chain.n_states, emissions.as_rows(sequences.X[rows]), path[rows]
     previous = np.append(path[rows.start - 1], states[:-1])
     # The start is counted as one more row of the transition matrix.
     previous[sequences.bounds[sequences.beginning_in(rows.start, rows.stop)] - rows.start] = n

@@ -196,7 +196,7 @@ def _chain(log_startprob: Any, log_transmat: Any, implementation: str = "scaling
     for name, logs in (("log_startprob", start), ("log_transmat", trans)):
         if not logs.max() <= 1e-6:
             raise ValueError(f"{name} must hold logs of probabilities, but has NaN or values > 0.")
-    return Chain(start, trans, implementation)
+    return Chain.from_logs(start, trans, implementation)
 
 
 def _sequences(chain: Chain, log_likelihoods: Any, lengths: Any, n_jobs: int | None) -> Sequences:
@@ -229,7 +229,9 @@ def _forward(chain: Chain, sequences: Sequences) -> tuple[float, np.ndarray]:
 
 def _backward(chain: Chain, sequences: Sequences) -> np.ndarray:
     """β is the prediction of the chain with its arcs, and time, reversed."""
-    mirror = Chain(np.zeros(chain.n_states), chain.log_trans.T.copy(), chain.implementation)
+    mirror = Chain.from_logs(
+        np.zeros(chain.n_states), chain.log_trans.T.copy(), chain.implementation
+    )
     bounds = sequences.bounds[-1] - sequences.bounds[::-1]
     return _predictions(mirror, Sequences(sequences.X[::-1], bounds, n_jobs=sequences.n_jobs))[1][
         ::-1

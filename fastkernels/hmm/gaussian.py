@@ -96,9 +96,9 @@ class GaussianHMM(NormalHMM):
 
     @property
     def covars_(self) -> np.ndarray:
-        if "covars_" not in vars(self):
+        if "covars_" not in self.__dict__:
             raise AttributeError("covars_ is not set. Fit the model, or assign it.")
-        stack = self._stacked(vars(self)["covars_"])
+        stack = self._stacked(self.__dict__["covars_"])
         d = np.shape(self.means_)[-1] if hasattr(self, "means_") else stack.shape[2]
         is_full = self.covariance_type == "full"  # then it is a view, and can be edited in place
         return stack if is_full else as_matrices(stack, self.n_components, d)
@@ -107,14 +107,14 @@ class GaussianHMM(NormalHMM):
     def covars_(self, covars: ArrayLike) -> None:
         covars = np.array(covars, np.float64)
         invert(self._stacked(covars), "covars_")
-        vars(self)["covars_"] = covars
+        self.__dict__["covars_"] = covars
 
     @covars_.deleter
     def covars_(self) -> None:
-        del vars(self)["covars_"]
+        del self.__dict__["covars_"]
 
     def _stacked(self, covars: ArrayLike) -> np.ndarray:
-        """Covariances in any shape that hmmlearn takes or gives, as the Gaussian core holds them."""
+        """Covariances in any shape that hmmlearn takes or gives, as the core holds them."""
         check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
         kind, n, given = self.covariance_type, self.n_components, np.asarray(covars, np.float64)
         d = given.shape[-1] if given.ndim > 1 else 1
@@ -137,7 +137,7 @@ class GaussianHMM(NormalHMM):
         )
 
     def make_emissions(self) -> NormalEmissions:
-        n, stack = self.n_components, self._stacked(vars(self)["covars_"])
+        n, stack = self.n_components, self._stacked(self.__dict__["covars_"])
         means = check_shape("means_", self.means_, (n, np.shape(self.means_)[-1]))
         if stack.shape != stacked_shape(self.covariance_type, 1, *means.shape):
             raise ValueError(f"covars_ and means_ {means.shape} differ in their features.")
@@ -163,7 +163,9 @@ class GaussianHMM(NormalHMM):
         shape = public_shape(kind if is_matrix else "diag", n, d)
         scatter: Any = 0.0
         if self.covars_prior is not None:
-            scatter = np.broadcast_to(check_prior("covars_prior", self.covars_prior, shape), shape)
+            scatter = check_prior("covars_prior", self.covars_prior, shape)
+        if isinstance(scatter, np.ndarray):
+            scatter = np.broadcast_to(scatter, shape)
             scatter = scatter.mean(axis=1) if kind == "spherical" else scatter
             scatter = scatter.reshape(stacked_shape(kind, 1, n, d))
         weight = check_prior("covars_weight", self.covars_weight, ())
@@ -177,7 +179,11 @@ class GaussianHMM(NormalHMM):
     def maximize_emissions(self, emissions: Any, statistics: Sums) -> dict[str, Any]:
         new = self._maximized(emissions.gaussians, statistics, emissions.gaussians.weights)
         covars = new.covariances.reshape(public_shape(self.covariance_type, *new.means.shape))
-        return {"means_": new.means, "covars_": covars, "n_collapsed_": int(new.floored.sum())}
+        return {
+            "means_": new.means,
+            "covars_": covars,
+            "n_collapsed_": np.count_nonzero(new.floored),
+        }
 
     def n_emission_parameters(self) -> int:
         n, d = np.shape(self.means_)

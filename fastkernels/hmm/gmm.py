@@ -15,7 +15,7 @@ from fastkernels.gaussians.parameters import (
     stacked_shape,
 )
 from fastkernels.hmm.base import check_prior
-from fastkernels.hmm.chain import check_distributions, normalized
+from fastkernels.hmm.chain import check_distributions, most_probable_distributions
 from fastkernels.hmm.normal import NormalEmissions, NormalHMM, Priors, check_symmetric
 from fastkernels.hmm.normal_starts import first_gaussians, overall_covariance
 from fastkernels.hmm.starts import Sample
@@ -126,7 +126,7 @@ class GMMHMM(NormalHMM):
             "weights_": gaussians.weights,
             "means_": gaussians.means.reshape(self.n_components, self.n_mix, d),
             "covars_": gaussians.covariances.reshape(self._covars_shape(d)),
-            "n_collapsed_": int(gaussians.floored.sum()),
+            "n_collapsed_": np.count_nonzero(gaussians.floored),
         }
 
     def make_emissions(self) -> NormalEmissions:
@@ -158,7 +158,7 @@ class GMMHMM(NormalHMM):
 
         def prior(name: str, shape: tuple[int, ...], *new_shape: int) -> Any:
             array = check_prior(name, getattr(self, name), shape)
-            return np.broadcast_to(array, shape).reshape(new_shape) if array.ndim else array
+            return np.broadcast_to(array, shape).reshape(new_shape) if np.ndim(array) else array
 
         scatter = weight = 0.0
         if kind in ("full", "tied"):
@@ -179,8 +179,8 @@ class GMMHMM(NormalHMM):
     def maximize_emissions(self, emissions: Any, statistics: Sums) -> dict[str, Any]:
         weights = emissions.gaussians.weights
         if "w" in self._trained:
-            counts = statistics.counts.reshape(weights.shape) + np.subtract(self.weights_prior, 1)
-            weights = normalized(np.maximum(counts, 0), weights)
+            counts = statistics.counts.reshape(weights.shape)
+            weights = most_probable_distributions(counts, self.weights_prior, weights)
         return self._attributes(self._maximized(emissions.gaussians, statistics, weights))
 
     def n_emission_parameters(self) -> int:

@@ -14,8 +14,8 @@ from fastkernels.hmm.online import OnlineFilter
 from fastkernels.hmm.sequences import Sequences, check_sequences, is_collection
 from fastkernels.hmm.state import HMMState, Prepared
 
-DECODERS = {"viterbi": queries.viterbi_paths, "map": queries.map_paths}
 Query = Callable[[Prepared, Sequences], Any]
+DECODERS: dict[str, Query] = {"viterbi": queries.viterbi_paths, "map": queries.map_paths}
 
 
 class HMMInference(HMMState):

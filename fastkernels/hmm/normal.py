@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkernels.engine.blocks import Data, kernel_input
-from fastkernels.engine.checks import check_choice, check_number
+from fastkernels.engine.blocks import Data
+from fastkernels.engine.checks import check_choice, check_memory, check_number
+from fastkernels.engine.rows import row_major
 from fastkernels.gaussians.densities import Densities
 from fastkernels.gaussians.drawing import draw
 from fastkernels.gaussians.parameters import COVARIANCE_TYPES, Floor, Gaussians, relative_floor
@@ -40,12 +41,15 @@ class NormalEmissions(Emissions):
         """Pickling would make the read-only arrays writable, and so compile other kernels."""
         return NormalEmissions, (self.gaussians, self.n_mix), {"n_states": self.n_states}
 
+    def as_rows(self, X: np.ndarray) -> np.ndarray:
+        return row_major(X, np.float64)
+
     def log_likelihoods(self, X: np.ndarray) -> np.ndarray:
         return self.evidence(X).log_table
 
     def evidence(self, X: np.ndarray) -> Evidence:
         logs = np.empty((len(X), len(self.gaussians.means)))
-        self.densities.fill(kernel_input(X, np.float64), logs)
+        self.densities.fill(X, logs)
         shares = None
         if self.n_mix > 1:
             terms, logs = logs.reshape(-1, self.n_mix), np.empty((len(X), self.n_states))
@@ -61,7 +65,7 @@ class NormalEmissions(Emissions):
         if self.n_mix > 1:
             weights = np.empty((posteriors.size, self.n_mix))
             share_out(posteriors.ravel(), evidence.detail, at * self.n_states, weights)
-        return self.densities.moments(kernel_input(X, np.float64), weights.reshape(len(X), -1))
+        return self.densities.moments(X, weights.reshape(len(X), -1))
 
     def draw(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         means, chosen = self.gaussians.means, states
@@ -112,9 +116,12 @@ class NormalHMM(BaseHMM):
 
     def survey(self, data: Data, census: Census, kept: dict[str, Any]) -> dict[str, Any]:
         fixed, stride = super().survey(data, census, kept), -(-census.n_steps // _FLOOR_SAMPLE)
-        self._priors(census.n_columns)
+        d = census.n_columns
+        values = self._n_centres * d * (d if self.covariance_type in ("full", "tied") else 1)
+        check_memory(64 * values, f"Fitting {self.covariance_type} covariances")
+        self._priors(d)
         if self.min_covar is not None:
-            return fixed | {"variance_floor_": np.full(census.n_columns, float(self.min_covar))}
+            return fixed | {"variance_floor_": np.full(d, float(self.min_covar))}
         floor = data.total(_every(stride), 0, _floor_of)
         return fixed | {"variance_floor_": floor}
 
@@ -127,12 +134,12 @@ class NormalHMM(BaseHMM):
         d, (n_matrices, n_rows, n_columns) = old.means.shape[1], old.covariances.shape
         counts, first, scatter = unpadded(sums, d)
         priors, counts = self._priors(d), counts[:, None]
-        shift = np.zeros_like(first)
+        has_prior, shift = np.count_nonzero(priors.means_weight), np.zeros(first.shape)
         if "m" in self._trained:
-            pull = priors.means_weight * (priors.means - old.means)
-            np.divide(
-                first + pull, counts + priors.means_weight, shift, where=counts > _FEWEST_STEPS
+            pulled = (
+                first + priors.means_weight * (priors.means - old.means) if has_prior else first
             )
+            np.divide(pulled, counts + priors.means_weight, shift, where=counts > _FEWEST_STEPS)
         means = old.means + shift
         if "c" not in self._trained:
             return Gaussians(weights, means, old.covariances, old.factors, old.states)
@@ -140,18 +147,18 @@ class NormalHMM(BaseHMM):
         def pooled(a: np.ndarray, b: np.ndarray) -> np.ndarray:
             """Σ a ⊗ b, or its diagonal, over the Gaussians that share each covariance."""
             a, b = a.reshape(n_matrices, -1, d), b.reshape(n_matrices, -1, d)
-            return a.mT @ b if n_rows > 1 else (a * b).sum(axis=1, keepdims=True)
+            return a.mT @ b if n_rows > 1 or n_matrices < len(means) else a * b
 
         moved = pooled(shift, first - counts * shift / 2)  # takes the scatter to the new means
-        scatter = scatter - (moved + moved.mT if n_rows > 1 else 2 * moved)
-        if np.any(priors.means_weight):
+        scatter = scatter - (moved + (moved.mT if n_rows > 1 else moved))
+        if has_prior:
             scatter += pooled(priors.means_weight * (means - priors.means), means - priors.means)
         if n_columns < d:
-            scatter = scatter.mean(axis=2, keepdims=True)
-        mass = counts.reshape(n_matrices, -1).sum(axis=1)[:, None, None]
-        alive = (mass > _FEWEST_STEPS) & (mass + priors.scatter_weight > 0)
-        covariances = old.covariances.copy()
-        np.divide(scatter + priors.scatter, mass + priors.scatter_weight, covariances, where=alive)
+            scatter = scatter.sum(axis=2, keepdims=True) / d
+        mass = counts.reshape(n_matrices, -1, 1).sum(axis=1, keepdims=True)
+        covariances, divisor = old.covariances.copy(), mass + priors.scatter_weight
+        alive = np.minimum(mass, divisor) > _FEWEST_STEPS
+        np.divide(scatter + priors.scatter, divisor, covariances, where=alive)
         return Gaussians.create(self.covariance_type, means, covariances, weights, self._floor)
 
 

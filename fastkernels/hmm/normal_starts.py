@@ -2,11 +2,15 @@
 
 import numpy as np
 
-from fastkernels.engine.rows import Rows
+from fastkernels.engine.blocks import kernel_input
+from fastkernels.engine.rows import Block, Rows
 from fastkernels.gaussians.kmeans import kmeans_centres
 from fastkernels.gaussians.parameters import Floor, Gaussians, stacked_shape
 from fastkernels.gaussians.sample import column_spread
+from fastkernels.hmm.sequences import UNKNOWN
 from fastkernels.hmm.starts import Sample, nearest
+
+_MOST_LINKED = 256  # clusters; the table of links between them grows as the square
 
 
 def first_gaussians(
@@ -15,8 +19,14 @@ def first_gaussians(
     """States × components Gaussians, from the sampled steps that seem to belong to each state."""
     (n_states, n_mix), (X, weights, _, _) = shape, sample.filled()
     spread = column_spread(X, common=kind == "spherical")
-    rows, labels = np.arange(len(X)), sample.labels(n_states, spread, rng)
-    for state in np.flatnonzero(np.bincount(labels, minlength=n_states) == 0):
+    by_time = min(shape) > 1 and n_states * n_mix <= _MOST_LINKED and sample.guides.max() == UNKNOWN
+    labels = (
+        _linked_labels(sample, shape, spread, rng)
+        if by_time
+        else sample.labels(n_states, spread, rng)
+    )
+    rows = np.arange(len(X))
+    for state in np.flatnonzero(np.bincount(labels, minlength=n_states) == 0).tolist():
         borrowed = rng.choice(len(X), 4 * n_mix)  # for a state that no step belongs to
         rows, labels = np.append(rows, borrowed), np.append(labels, [state] * len(borrowed))
     by_state = Rows(X[rows], weights[rows] / weights.min(), labels, n_groups=n_states)
@@ -37,6 +47,24 @@ def first_gaussians(
     pooled = scatter.reshape(stacked[0], -1, *stacked[1:]).sum(axis=1)
     covariances = pooled / masses.reshape(stacked[0], -1).sum(axis=1)[:, None, None]
     return Gaussians.create(kind, centres, covariances, masses / masses.sum(axis=1)[:, None], floor)
+
+
+def _linked_labels(
+    sample: Sample, shape: tuple[int, int], spread: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A state's clusters may lie far apart, so group them by their neighbours in time."""
+    block, count = sample.filled(), shape[0] * shape[1]
+    centres = kmeans_centres(block, count, spread, rng, n_jobs=1)
+    clusters, paired = nearest(block.X, centres, spread), ~np.isnan(sample.following).all(axis=1)
+    links = np.zeros((count, count))
+    if paired.any():
+        following = nearest(kernel_input(sample.following[paired]), centres, spread)
+        np.add.at(links, (clusters[paired], following), 1)
+    profiles = np.hstack([links, links.T]) + 0.1
+    sizes = profiles.sum(axis=1)
+    profiles = kernel_input(np.sqrt(profiles / sizes[:, None]))
+    unit, points = np.ones(2 * count), Block(profiles, kernel_input(sizes), np.array([0, count]))
+    return nearest(profiles, kmeans_centres(points, shape[0], unit, rng, n_jobs=1), unit)[clusters]
 
 
 def overall_covariance(sample: Sample, stacked: tuple[int, int, int], floor: Floor) -> np.ndarray:

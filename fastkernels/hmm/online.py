@@ -8,6 +8,7 @@ from fastkernels.engine.checks import check_number
 from fastkernels.hmm.sequences import Sequences
 from fastkernels.hmm.state import Prepared
 from fastkernels.hmm.trellis import Pass, check_columns, impossible_step, require_possible
+from fastkernels.kernels.simd.tiles import name_tile
 from fastkernels.kernels.trellis.online import filter_step
 from fastkernels.kernels.trellis.windows import FILTER
 
@@ -38,6 +39,7 @@ class OnlineFilter:
     def __init__(self, model: Prepared, n_jobs: int | None = None) -> None:
         self._chain, self._emissions = model
         self._n_jobs = n_jobs
+        self._arcs = self._chain.panels(name_tile(self._chain.n_states, 2)).arcs
         self.reset()
 
     def reset(self) -> None:
@@ -69,11 +71,11 @@ class OnlineFilter:
 
     def _take_step(self, row: np.ndarray) -> np.ndarray:
         chain = self._chain
-        table, symbols, _ = self._emissions.evidence(row)
+        table, symbols, _, _ = self._emissions.evidence(self._emissions.as_rows(row))
         belief, log_next = np.empty(chain.n_states), np.empty(chain.n_states)
         place = symbols[0] if len(symbols) else 0
         score = filter_step(
-            chain.arcs, chain.log_trans, self._log_predicted, table, place, belief, log_next
+            self._arcs, chain.log_trans, self._log_predicted, table, place, belief, log_next
         )
         if not score > -np.inf:
             raise impossible_step(0, self.n_steps)

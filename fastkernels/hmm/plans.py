@@ -8,16 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkernels.engine.blocks import block_count
+from fastkernels.engine.blocks import LARGEST_BLOCK_WORK, block_count
 from fastkernels.hmm.chain import Chain
-from fastkernels.kernels.simd.tiles import REGISTER_LANES, tile_rows
+from fastkernels.kernels.simd.tiles import REGISTER_LANES, TileName, name_tile, tile_rows
 from fastkernels.kernels.trellis.windows import END, FIRST, LAST, cut_windows, order_by_length
 
 _MARGIN_GROWTH = (1, 4, 16)  # after these, long sequences are walked from end to end
 _MARGINS_PER_WINDOW = 12
-_CACHED_VALUES = 1 << 13  # steps × states of windows whose lattices stay in the cache
 _LATTICE_VALUES = 1 << 19  # steps × states of one window, at most
-_SMALLEST_CUT_WORK = 4e5
+_WINDOW_BYTES = 4 << 20
+_MANY_STATES = 48
+_LONE_STEP_WORK = 400  # what could be done while one step waits for the one before
+_SMALLEST_CUT_WORK = 6e5
 
 
 class Block(NamedTuple):
@@ -36,40 +38,62 @@ class Block(NamedTuple):
 
 
 class Plan(NamedTuple):
+    tile: TileName
     windows: np.ndarray
     blocks: list[Block]  # independent of each other
     relays: list[list[Block]]  # each is one long sequence, whose pieces must be taken in turn
 
 
-def make_plan(
-    bounds: np.ndarray,
-    chain: Chain,
-    step_work: float,
-    step_bytes: float,
-    look_ahead: bool,
-    attempt: int,
-) -> Plan:
-    """The plan for an attempt: margins grow with each one, and the last needs none."""
-    n_steps, side_by_side = int(bounds[-1]), tile_rows(len(chain.tile))
-    if not chain.rescalable:
-        side_by_side = max(side_by_side, REGISTER_LANES)
-    if n_steps * (step_work + 400) < _SMALLEST_CUT_WORK:
+class Job(NamedTuple):
+    """All that a plan depends on, besides the sequences' lengths."""
+
+    n_states: int
+    step_work: float
+    step_bytes: float
+    in_logs: bool
+    looks_ahead: bool
+    margin: int  # 0 if long sequences must be walked from end to end
+
+    @classmethod
+    def of(
+        cls, chain: Chain, row_work: float, step_bytes: float, looks_ahead: bool, attempt: int
+    ) -> "Job":
+        """Margins grow with each attempt, and the last needs none."""
+        n, in_logs = chain.n_states, not chain.rescalable
+        work = min(2 * REGISTER_LANES * chain.n_arcs, n * (n + 4)) + 30 + 80 * n * in_logs
+        can_cut = attempt < len(_MARGIN_GROWTH) and not chain.one_way
+        margin = _MARGIN_GROWTH[attempt] * chain.memory if can_cut else 0
+        return cls(n, row_work + work * (1 + looks_ahead), step_bytes, in_logs, looks_ahead, margin)
+
+
+def make_plan(bounds: np.ndarray, job: Job) -> Plan:
+    n_steps, n_sequences, margin = int(bounds[-1]), len(bounds) - 1, job.margin
+    most_windows = max(n_sequences, n_steps // (4 * margin) if margin else 0)
+    # With many states and few windows, a tile of fewer and longer rows wastes less.
+    tile = name_tile(job.n_states, 4 if job.n_states > _MANY_STATES and most_windows < 8 else 2)
+    if n_steps * (job.step_work + _LONE_STEP_WORK) < _SMALLEST_CUT_WORK:
         windows = cut_windows(bounds, n_steps, 0, 0)
-        return Plan(windows, [Block.of(windows, 0, len(windows))], [])
+        return Plan(tile, windows, [Block.of(windows, 0, len(windows))], [])
 
-    n_blocks = block_count(n_steps * step_work, n_steps * step_bytes)
-    largest = max(_LATTICE_VALUES // chain.n_states, 256)
-    if attempt < len(_MARGIN_GROWTH) and not chain.one_way:
-        margin = _MARGIN_GROWTH[attempt] * chain.memory
-        size = min(max(margin * _MARGINS_PER_WINDOW, _CACHED_VALUES // chain.width), largest)
-        size = _even_size(n_steps, size, side_by_side * min(n_blocks, 2))
-        size = max(size, min(2 * margin, largest))
-        windows = cut_windows(bounds, size, margin, margin if look_ahead else 1)
-        edges = _block_edges(windows, n_blocks, side_by_side)
-        return Plan(windows, [Block.of(windows, *pair) for pair in pairwise(edges)], [])
-
-    windows = cut_windows(bounds, largest if len(bounds) > 2 else largest // 16, 0, 1)
-    return _plan_with_relays(windows, _block_edges(windows, n_blocks, side_by_side))
+    side_by_side = max(tile_rows(len(tile)), REGISTER_LANES * job.in_logs)
+    n_blocks = block_count(n_steps * job.step_work, n_steps * job.step_bytes)
+    # Memory and Ctrl-C both limit a window.
+    limits = (
+        _LATTICE_VALUES / job.n_states,
+        _WINDOW_BYTES / job.step_bytes,
+        LARGEST_BLOCK_WORK / job.step_work,
+    )
+    largest = max(int(min(limits)), 64)
+    if not margin:  # a lone sequence gains nothing from lattices that outgrow the cache
+        windows = cut_windows(bounds, largest if n_sequences > 1 else min(largest, 1024), 0, 1)
+        return _with_relays(tile, windows, _block_edges(windows, n_blocks, side_by_side))
+    size = _even_size(
+        n_steps, min(margin * _MARGINS_PER_WINDOW, largest), side_by_side * min(n_blocks, 2)
+    )
+    size = max(size, min(2 * margin, largest))
+    windows = cut_windows(bounds, size, margin, margin if job.looks_ahead else 1)
+    edges = _block_edges(windows, n_blocks, side_by_side)
+    return Plan(tile, windows, [Block.of(windows, *pair) for pair in pairwise(edges)], [])
 
 
 def _even_size(n_steps: int, largest: int, multiple: int) -> int:
@@ -87,7 +111,7 @@ def _block_edges(windows: np.ndarray, n_blocks: int, multiple: int) -> list[int]
     return sorted({*np.minimum(groups * multiple, len(windows)).tolist(), len(windows)})
 
 
-def _plan_with_relays(windows: np.ndarray, edges: list[int]) -> Plan:
+def _with_relays(tile: TileName, windows: np.ndarray, edges: list[int]) -> Plan:
     continues = windows[:, LAST] < windows[:, END]
     changes = np.flatnonzero(np.diff(continues, prepend=False))
     relays, in_relay = [], np.zeros(len(windows), bool)
@@ -98,4 +122,4 @@ def _plan_with_relays(windows: np.ndarray, edges: list[int]) -> Plan:
         in_relay[first:last] = True
         edges += [first, last]
     pairs = pairwise(sorted(set(edges)))
-    return Plan(windows, [Block.of(windows, *p) for p in pairs if not in_relay[p[0]]], relays)
+    return Plan(tile, windows, [Block.of(windows, *p) for p in pairs if not in_relay[p[0]]], relays)

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkernels.engine.blocks import Data, kernel_input
+from fastkernels.engine.rows import row_major
 from fastkernels.gaussians.parameters import check_shape
 from fastkernels.hmm.base import BaseHMM, check_prior
 from fastkernels.hmm.chain import log_of
 from fastkernels.hmm.emissions import Emissions, Evidence
 from fastkernels.hmm.starts import Census, Sample
-from fastkernels.kernels.simd.tiles import REGISTER_LANES
+from fastkernels.kernels.simd.tiles import whole_vectors
 from fastkernels.kernels.trellis.emissions import poisson_logs, poisson_sums
 
 
@@ -25,19 +26,22 @@ class PoissonEmissions(Emissions):
     def __init__(self, rates: np.ndarray) -> None:
         self.rates = rates.T.copy()  # features × states
         self.log_rates, self.n_features = log_of(self.rates), len(self.rates)
-        self.row_work = (60 + 3 * len(rates)) * self.n_features + 30 * len(rates)
+        self.row_work = (40 + 3 * len(rates)) * self.n_features + 30 * len(rates)
+
+    def as_rows(self, X: np.ndarray) -> np.ndarray:
+        return row_major(X, np.float64)
 
     def log_likelihoods(self, X: np.ndarray) -> np.ndarray:
         table = np.empty((len(X), self.rates.shape[1]))
-        bad_row = poisson_logs(kernel_input(X, np.float64), self.rates, self.log_rates, table)
+        bad_row = poisson_logs(X, self.rates, self.log_rates, table)
         if bad_row >= 0:
             raise _not_a_count(X[bad_row])
         return table
 
     def statistics(self, X: np.ndarray, posteriors: np.ndarray, evidence: Evidence, at: int) -> Any:
         n_states = posteriors.shape[1]
-        sums = np.zeros((2, self.n_features, n_states + -n_states % REGISTER_LANES))
-        poisson_sums(kernel_input(X, np.float64), posteriors, sums)
+        sums = np.zeros((2, self.n_features, whole_vectors(n_states)))
+        poisson_sums(X, posteriors, sums)
         return sums[:, :, :n_states].mT
 
     def draw(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -45,7 +45,7 @@ class Sequences:
         n_jobs: int | None = None,
     ) -> None:
         self.X, self.bounds, self.states, self.n_jobs = X, bounds, states, n_jobs
-        self.plans: dict[Any, Any] = {}
+        self.last_plan: Any = None, None  # a job and its plan, kept for the next iteration
         self.failed_cuts = 0  # so that later iterations of a fit start with wider margins
 
     def __len__(self) -> int:
@@ -104,7 +104,7 @@ def check_sequences(
 def as_columns(X: Any) -> Any:
     """A flat array, list or Series as one column. Anything else as it is."""
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     elif isinstance(X, list | tuple):
         try:
             X = np.asarray(X)
@@ -123,6 +123,8 @@ def check_lengths(lengths: Any, n_rows: int) -> np.ndarray:
     given = np.asarray(lengths)
     if given.ndim != 1 or given.dtype.kind not in "iuf" or not len(given):
         raise ValueError("lengths must be a list of whole numbers, one for each sequence.")
+    if len(given) == 1 and given[0] == n_rows:
+        return np.array([0, n_rows])
     if given.dtype.kind == "f" or given.min() < 1 or given.max() > n_rows:
         wrong = ~((given >= 1) & (given == np.floor(given)))
         if wrong.any() or (wrong := given > n_rows).any():

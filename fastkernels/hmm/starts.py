@@ -43,6 +43,7 @@ class Sample(NamedTuple):
     X: np.ndarray  # float64, with NaN for missing values
     weights: np.ndarray  # how many steps each one stands for
     guides: np.ndarray  # its known state, or its place in a left-right model, or UNKNOWN
+    following: np.ndarray  # the step after it, or NaN
 
     def filled(self) -> Block:
         """All the rows as one group, with the gaps filled."""
@@ -77,7 +78,7 @@ def nearest(X: np.ndarray, centres: np.ndarray, spread: np.ndarray) -> np.ndarra
 
 
 class _Steps(LocalData):
-    """Sequences as blocks of rows, with their guides as targets."""
+    """Sequences as blocks of rows, whose targets are their row numbers."""
 
     def __init__(self, sequences: Sequences, n_stages: int) -> None:
         self.sequences, self.n_stages, self.n_jobs = sequences, n_stages, sequences.n_jobs
@@ -87,20 +88,27 @@ class _Steps(LocalData):
         return split_rows(len(X), row_work, 8 * X.shape[1] + 64)
 
     def block(self, span: slice) -> Block:
-        X, bounds, states = self.sequences.X[span], self.sequences.bounds, self.sequences.states
-        guides = np.broadcast_to(UNKNOWN, len(X))
+        X = kernel_input(self.sequences.X[span], np.float64)
+        return Block(X, NO_WEIGHTS, np.array([0, len(X)]), np.arange(span.start, span.stop))
+
+    def drawn(self, draw: Callable[[Block], list[Block]], block: Any) -> list[Block]:
+        """The rows that `draw` picks, each with its guide and the next step as targets."""
+        (picked,), bounds, states = draw(block), self.sequences.bounds, self.sequences.states
+        rows = np.asarray(picked.targets)
+        sequence = bounds.searchsorted(rows, "right") - 1
+        steps, lengths = rows - bounds[sequence], bounds[sequence + 1] - bounds[sequence]
+        guides = np.full(len(rows), UNKNOWN)
         if self.n_stages:  # each sequence passes through the states at an even pace
-            rows = np.arange(span.start, span.stop)
-            sequence = bounds.searchsorted(rows, "right") - 1
-            steps, lengths = rows - bounds[sequence], bounds[sequence + 1] - bounds[sequence]
             guides = np.minimum(steps * self.n_stages // lengths, steps)
         if states is not None:
-            guides = np.where(states[span] == UNKNOWN, guides, states[span])
-        return Block(kernel_input(X, np.float64), NO_WEIGHTS, np.array([0, len(X)]), guides)
+            guides = np.where(states[rows] == UNKNOWN, guides, states[rows])
+        following = block.X.take(rows + 1 - block.targets[0], axis=0, mode="clip")
+        following[(steps + 1 == lengths) | (rows == block.targets[-1])] = np.nan
+        return [picked._replace(targets=np.column_stack([guides, following]))]
 
 
 class _AllSteps:
-    """`Data` whose blocks are rows, from `Data` whose blocks are sequences."""
+    """`Data` for `on_sample` to draw rows from, out of `Data` whose blocks are sequences."""
 
     def __init__(self, data: Data, n_stages: int) -> None:
         self.data, self.n_stages = data, n_stages
@@ -111,10 +119,12 @@ class _AllSteps:
         row_work: float,
         finish: Callable[[Any], Any] | None = None,
     ) -> Any:
-        n_stages = self.n_stages
-        return self.data.total(
-            lambda part: _Steps(part, n_stages).total(statistics, row_work), row_work, finish
-        )
+        return self.data.total(partial(_draw_from, self.n_stages, statistics, row_work), 0, finish)
+
+
+def _draw_from(n_stages: int, draw: Any, row_work: float, part: Sequences) -> list[Block]:
+    steps = _Steps(part, n_stages)
+    return steps.total(partial(steps.drawn, draw), row_work)
 
 
 def with_sample(
@@ -132,9 +142,12 @@ def _as_sample(use: Callable[[Sample], Any], block: Block) -> Any:
     seen = ~np.isnan(block.X).all(axis=1)
     if not seen.any():
         raise ValueError("Every step of X is missing (NaN).")
-    return use(
-        Sample(kernel_input(block.X[seen]), kernel_input(block.weights[seen]), block.targets[seen])
+    X, weights, targets = (
+        kernel_input(block.X[seen]),
+        kernel_input(block.weights[seen]),
+        block.targets[seen],
     )
+    return use(Sample(X, weights, targets[:, 0].astype(np.int64), targets[:, 1:]))
 
 
 def left_right_chain(n_states: int, mean_length: float) -> dict[str, np.ndarray]:

@@ -6,10 +6,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 from fastkernels.engine.checks import check_choice, check_fitted, check_n_jobs
-from fastkernels.hmm.chain import IMPLEMENTATIONS, Chain, check_distributions, log_of
+from fastkernels.hmm.chain import IMPLEMENTATIONS, Chain, check_distributions
 from fastkernels.hmm.emissions import Emissions
 
 CHAIN_PARAMETERS = {"s": "startprob_", "t": "transmat_"}
+_SETTINGS_THAT_SHAPE = (
+    "n_components", "n_features", "n_mix", "covariance_type", "implementation", "n_jobs",
+)  # fmt: skip
 
 
 class Prepared(NamedTuple):
@@ -41,11 +44,11 @@ class HMMState(BaseEstimator):
     def __setattr__(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
         if name == "n_features" or (name[-1] == "_" and name in self._parameters.values()):
-            vars(self)["_given"] = self._given_values() | {name: value}
+            self.__dict__["_given"] = self._given_values() | {name: value}
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
-        vars(self)["_given"] = {key: v for key, v in self._given_values().items() if key != name}
+        self.__dict__["_given"] = {key: v for key, v in self._given_values().items() if key != name}
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_cache"}
@@ -61,14 +64,14 @@ class HMMState(BaseEstimator):
         return twin
 
     def __sklearn_is_fitted__(self) -> bool:
-        return all(name in vars(self) for name in self._parameters.values())
+        return all(name in self.__dict__ for name in self._parameters.values())
 
     def _given_values(self) -> dict[str, Any]:
-        return vars(self).get("_given", {})
+        return self.__dict__.get("_given", {})
 
     def _learn(self, values: dict[str, Any]) -> None:
         """Set parameters without taking them for a user's."""
-        vars(self).update(values)
+        self.__dict__.update(values)
 
     def _prepare(self) -> Prepared:
         check_choice("implementation", self.implementation, IMPLEMENTATIONS)
@@ -78,23 +81,19 @@ class HMMState(BaseEstimator):
         trans = check_distributions("transmat_", self.transmat_, (n, n))
         emissions = self.make_emissions()
         emissions.n_states = n  # kernels trust every table to have this many columns
-        return Prepared(Chain(log_of(start), log_of(trans), self.implementation), emissions)
+        return Prepared(Chain((start, trans), self.implementation), emissions)
 
     def _prepared(self) -> Prepared:
         """`_prepare`, done again only when a value has changed, even in place."""
-        state = vars(self)
+        state = self.__dict__
         key = [state.get(name) for name in _SETTINGS_THAT_SHAPE]
         for name in self._parameters.values():
             if name not in state:
                 check_fitted(self, name)
-            array = np.asarray(state[name])
-            key += array.shape, array.dtype, array.tobytes()
+            array = np.asarray(state[name], order="C")
+            key += array.shape, array.dtype, array.data
         cache = state.get("_cache")
-        if cache is None or cache[0] != key:
-            cache = state["_cache"] = key, self._prepare()
+        if cache is None or cache[0] != key:  # a bytearray compares to a view without copying it
+            copied = [bytearray(part) if type(part) is memoryview else part for part in key]
+            cache = state["_cache"] = copied, self._prepare()
         return cache[1]
-
-
-_SETTINGS_THAT_SHAPE = (
-    "n_components", "n_features", "n_mix", "covariance_type", "implementation", "n_jobs",
-)  # fmt: skip

@@ -12,8 +12,9 @@ from fastkernels.engine.checks import random_generator
 from fastkernels.engine.em import run_em, warn_unconverged
 from fastkernels.engine.threads import for_each
 from fastkernels.gaussians.fitting import DegenerateFitWarning
-from fastkernels.hmm.chain import check_distributions, normalized
-from fastkernels.hmm.expectation import expect_best_paths, expect_known_paths, expect_softly
+from fastkernels.hmm.chain import check_distributions, most_probable_distributions
+from fastkernels.hmm.expectation import Counts, expect_best_paths, expect_known_paths, expect_softly
+from fastkernels.hmm.sequences import Sequences
 from fastkernels.hmm.starts import Census, Sample, is_left_right, left_right_chain, with_sample
 
 if TYPE_CHECKING:
@@ -27,43 +28,52 @@ class Run:
     """One model on its way from one start. It works on a copy, and leaves the model alone."""
 
     def __init__(self, model: "BaseHMM", start: dict[str, Any], data: Data, census: Census) -> None:
-        self.model, self.data = copy.copy(model), data
+        # Sequences remember how they were last cut, which must not depend on another thread's run.
+        self.model, self.data = copy.copy(model), copy.copy(data)
         self.model._learn(start)
         self.is_supervised = census.n_labelled == census.n_steps
         self.expect = expect_known_paths if self.is_supervised else E_STEPS[model.training]
-        self.prepared = self.model._prepare()
-        self.work = census.n_steps * (self.prepared.emissions.row_work + 3 * model.n_components**2)
-        self.objective, self.unseen = -np.inf, np.empty(0, np.int64)
+        self.work = 0.0  # of an iteration, once there has been one
+        self.n_steps = census.n_steps
+        self.objective = -np.inf
+        self.counts: Counts | None = None
 
     def iterate(self) -> None:
-        model, counts = self.model, self.data.total(partial(self.expect, self.prepared), 0)
-        self.objective = counts.objective
-        self.unseen = np.flatnonzero(counts.occupancy < _UNSEEN_BELOW_STEPS)
-        values = model.maximize_emissions(self.prepared.emissions, counts.emissions)
-        for letter, name, observed in (
-            ("s", "startprob", counts.starts),
-            ("t", "transmat", counts.transitions),
-        ):
-            if letter in model._trained:
-                old = np.asarray(getattr(model, f"{name}_"))
-                weights = np.maximum(np.subtract(getattr(model, f"{name}_prior"), 1) + observed, 0)
-                values[f"{name}_"] = normalized(weights * (old > 0), old)
+        model = self.model
+        chain, emissions = prepared = model._prepare()
+        self.work = self.n_steps * (emissions.row_work + 3 * chain.n_arcs)
+        self.counts = counts = self.data.total(partial(self.expect, prepared), 0)
+        values = model.maximize_emissions(emissions, counts.emissions)
+        update = partial(most_probable_distributions, keep_zeros=True)
+        if "s" in model._trained:
+            values["startprob_"] = update(counts.starts, model.startprob_prior, chain.start)
+        if "t" in model._trained:
+            values["transmat_"] = update(counts.transitions, model.transmat_prior, chain.trans)
         model._learn(values)
-        self.prepared = model._prepare()
+        self.objective = counts.objective
+
+    def unseen_states(self) -> np.ndarray:
+        occupancy = np.empty(0) if self.counts is None else self.counts.occupancy
+        return (occupancy < _UNSEEN_BELOW_STEPS).nonzero()[0]
 
 
 def train(models: list["BaseHMM"], datasets: list[Data], n_jobs: int | None, verbose: int) -> None:
     """Fit each model to its data, keeping the best of its starts. They share their settings."""
-    runs, owners = [], []
+    runs: list[Run] = []
+    owners: list[int] = []
     for owner, (model, data) in enumerate(zip(models, datasets, strict=True)):
         census = Census.of(data)
         own = [Run(model, start, data, census) for start in _starts(model, data, census)]
         runs, owners = runs + own, owners + [owner] * len(own)
 
+    is_local = isinstance(datasets[0], Sequences)
+
     def iterate(active: np.ndarray) -> np.ndarray:
         going = [run for run, is_active in zip(runs, active, strict=True) if is_active]
         # Short iterations share the threads out among runs. Ctrl-C would wait for long ones.
-        shared = all(SMALLEST_SPLIT_WORK < run.work < LARGEST_BLOCK_WORK for run in going)
+        shared = is_local and all(
+            SMALLEST_SPLIT_WORK < run.work < LARGEST_BLOCK_WORK for run in going
+        )
         for_each(Run.iterate, going, n_jobs if shared else 1)
         return np.array([run.objective for run in runs])
 
@@ -73,17 +83,21 @@ def train(models: list["BaseHMM"], datasets: list[Data], n_jobs: int | None, ver
     trace = run_em(iterate, len(runs), n_iter, first.tol, verbose)
     for owner, model in enumerate(models):
         best = max((r for r in range(len(runs)) if owners[r] == owner), key=trace.final.item)
-        model._learn(vars(runs[best].model))
+        model._learn(runs[best].model.__dict__)
+        if not n_iter:
+            model._prepare()  # no iteration has checked the start
         model.history_ = trace.history[: trace.n_iter[best], best].copy()
         model.converged_ = bool(trace.converged[best] or (is_counting and n_iter))
-        model.unseen_states_ = runs[best].unseen
+        model.unseen_states_ = runs[best].unseen_states()
 
 
 def _starts(model: "BaseHMM", data: Data, census: Census) -> list[dict[str, Any]]:
     """The parameters to begin each run with."""
-    n, rng = model.n_components, random_generator(model.random_state)
-    kept = model._kept_values()
+    n, kept = model.n_components, model._kept_values()
     kept |= model.survey(data, census, kept)
+    if all(name in kept for name in model._parameters.values()):
+        return [kept]
+    rng = random_generator(model.random_state)
     missing = [name for name in model.emission_parameters.values() if name not in kept]
     if "transmat_" in kept:
         left_right = is_left_right(check_distributions("transmat_", kept["transmat_"], (n, n)))
@@ -102,12 +116,15 @@ def _starts(model: "BaseHMM", data: Data, census: Census) -> list[dict[str, Any]
 
     starts = []
     for number, emissions in enumerate(guesses):
-        chain = {"startprob_": np.full(n, 1 / n), "transmat_": np.full((n, n), 1 / n)}
+        even = {"startprob_": np.full(n, 1 / n), "transmat_": np.full((n, n), 1 / n)}
         if left_right:
-            chain = left_right_chain(n, census.n_steps / census.n_sequences)
-        elif not census.n_labelled:
-            chain["transmat_"] = model.start_transitions(number, rng)
-        starts.append(chain | emissions | kept)
+            start = emissions | left_right_chain(n, census.n_steps / census.n_sequences)
+        elif census.n_labelled:
+            start = emissions | even
+        else:  # even odds let the emissions lead, and every other run tries uneven ones
+            uneven = {"transmat_": rng.dirichlet(np.ones(n), n)} if number % 2 else {}
+            start = even | emissions | uneven
+        starts.append(start | kept)
     return starts
 
 

@@ -1,6 +1,5 @@
 """One pass of the trellis over sequences: block by block, on threads, and always exact."""
 
-import math
 from collections.abc import Callable
 from itertools import count
 from typing import Any, NamedTuple
@@ -10,24 +9,20 @@ import numpy as np
 from fastkernels.engine.blocks import add_statistics, kernel_input
 from fastkernels.engine.checks import check_memory
 from fastkernels.engine.threads import for_each
-from fastkernels.hmm.chain import Chain, lowest_finite
+from fastkernels.hmm.chain import Chain
 from fastkernels.hmm.emissions import Emissions, Evidence
-from fastkernels.hmm.plans import Block, Plan, make_plan
+from fastkernels.hmm.plans import Block, Job, Plan, make_plan
+from fastkernels.hmm.recursions import Ends, Results, recurse
 from fastkernels.hmm.sequences import UNKNOWN, Sequences
-from fastkernels.kernels.trellis.passes import rescaled_pass
-from fastkernels.kernels.trellis.reference import log_pass
-from fastkernels.kernels.trellis.rescaled import SAFE_FACTOR
-from fastkernels.kernels.trellis.tables import add_peaks, exponentiate
-from fastkernels.kernels.trellis.viterbi import viterbi_pass
 from fastkernels.kernels.trellis.windows import (
     ANSWER,
     BEGIN,
     CLOSING,
     END,
     FILTER,
+    FIRST,
     LAST,
     OPENING,
-    PREDICT,
     PREDICTION,
     SCORE,
     SEQUENCE,
@@ -38,8 +33,8 @@ from fastkernels.kernels.trellis.windows import (
 
 _SEAM_TOLERANCE = 1e-11
 _PATH_SEAM_TOLERANCE = 1e-8  # sums of logs along a path are rounded more coarsely
-_SAFE_LOG = math.log(SAFE_FACTOR)
-_NO_FINAL, _NO_ROWS, _NO_SEAMS = np.empty(0), np.empty((0, 0)), np.empty((0, 2, 2, 0))
+_GOING_BACK = (SMOOTH, VITERBI)
+_NO_ROWS, _NO_SEAMS, _BOTH_CUT = np.empty((0, 0)), np.empty((0, 2, 2, 0)), np.ones(2, bool)
 
 
 class Visit(NamedTuple):
@@ -90,7 +85,7 @@ class Pass:
         check_columns(sequences.X.shape[1], emissions)
         self.chain, self.emissions, self.sequences, self.mode = chain, emissions, sequences, mode
         self.visit, self.count_transitions, self.log_entry = visit, count_transitions, log_entry
-        self.answers = self._room_for(len(sequences.X), mode) if keep else None
+        self.answers = self._room_for(len(sequences.X), mode) if keep else _NO_ROWS
         for attempt in count(sequences.failed_cuts):
             try:
                 self._follow(self._plan(attempt))
@@ -117,38 +112,39 @@ class Pass:
         return _NO_ROWS if mode == SCORE else np.empty((n_steps, self.chain.n_states))
 
     def _plan(self, attempt: int) -> Plan:
-        chain, look_ahead = self.chain, self.mode in (SMOOTH, VITERBI)
-        products = min(chain.n_arcs * len(chain.tile), chain.n_states * chain.width)
-        work = (products + 30 + (0 if chain.rescalable else 80 * chain.n_states)) * (1 + look_ahead)
-        work += self.emissions.row_work
-        is_stored = self.visit or self.emissions.symbol_table is None
-        step_bytes = 8 * self.emissions.n_features + (32 * chain.n_states if is_stored else 0)
-        key = (work, step_bytes, look_ahead, attempt, chain.one_way, chain.memory)
-        if key not in self.sequences.plans:
-            plan = make_plan(self.sequences.bounds, chain, work, step_bytes, look_ahead, attempt)
-            self.sequences.plans = {key: plan}
-        return self.sequences.plans[key]
+        chain, emissions = self.chain, self.emissions
+        has_tables = self.visit or not emissions.has_symbols
+        step_bytes = 8 * emissions.n_features + (32 * chain.n_states if has_tables else 0)
+        job = Job.of(chain, emissions.row_work, step_bytes, self.mode in _GOING_BACK, attempt)
+        planned, plan = self.sequences.last_plan
+        if planned != job:
+            plan = make_plan(self.sequences.bounds, job)
+            self.sequences.last_plan = job, plan
+        return plan
 
     def _follow(self, plan: Plan) -> None:
         self.windows, self.window_scores = plan.windows, np.empty(len(plan.windows))
         self.total: Any = None
-        self._last_seam: np.ndarray | None = None
+        self._panels = self.chain.panels(plan.tile)
+        self._open_seam: np.ndarray | None = None
         for_each(self._take, plan.blocks, self.sequences.n_jobs, self._merge)
         for pieces in plan.relays:
             self._relay(pieces)
 
-    def _take(self, block: Block) -> tuple[Block, np.ndarray, Any]:
-        seams, found = self._run(block, self.mode, self.log_entry)
-        if block.any_cut:
-            self._check_seams(seams, block.windows[:, LAST] < block.windows[:, END])
-        return block, seams, self.visit(found) if self.visit else None
+    def _take(self, block: Block) -> tuple[np.ndarray, bool, Any]:
+        seams, statistics = self._run(block, self.mode, Ends(self.log_entry), self.visit)
+        if not block.any_cut:
+            return seams, False, statistics
+        cut = block.windows[:, LAST] < block.windows[:, END]
+        self._check_seams(seams, cut)
+        return seams, cut[-1], statistics
 
-    def _merge(self, result: tuple[Block, np.ndarray, Any]) -> None:
-        block, seams, statistics = result
-        if self._last_seam is not None:
-            self._check_seams(np.concatenate([self._last_seam, seams[:1]]), np.ones(2, bool))
-        self._last_seam = seams[-1:] if block.windows[-1, LAST] < block.windows[-1, END] else None
-        self.total = add_statistics(self.total, statistics)
+    def _merge(self, result: tuple[np.ndarray, bool, Any]) -> None:
+        seams, is_continued, statistics = result
+        if self._open_seam is not None:
+            self._check_seams(np.concatenate([self._open_seam, seams[:1]]), _BOTH_CUT)
+        self._open_seam = seams[-1:] if is_continued else None
+        self.total = add_statistics(self.total, statistics) if self.visit else None
         if len(seams):
             self.log_exit = seams[-1, CLOSING, PREDICTION]
 
@@ -159,115 +155,44 @@ class Pass:
 
     def _relay(self, pieces: list[Block]) -> None:
         """Hand the prediction forward from piece to piece, and then the answer back."""
-        entries, goes_back = [self.log_entry], self.mode in (SMOOTH, VITERBI)
-        for piece in pieces[: -1 if goes_back else None]:
-            seams, found = self._run(
-                piece, SCORE if self.mode == SMOOTH else self.mode, entries[-1]
-            )
+        entries, goes_back = [self.log_entry], self.mode in _GOING_BACK
+        mode, visit = SCORE if self.mode == SMOOTH else self.mode, None if goes_back else self.visit
+        for piece in pieces[:-1] if goes_back else pieces:
+            seams, statistics = self._run(piece, mode, Ends(entries[-1]), visit)
+            self.total = add_statistics(self.total, statistics) if visit else self.total
             self.log_exit = seams[0, CLOSING, PREDICTION]
             entries.append(self.log_exit)
-            if self.visit and not goes_back:
-                self.total = add_statistics(self.total, self.visit(found))
-        final = _NO_FINAL
+        final = Ends().final
         for piece in reversed(pieces if goes_back else []):
-            seams, found = self._run(piece, self.mode, entries.pop(), final)
+            seams, statistics = self._run(piece, self.mode, Ends(entries.pop(), final), self.visit)
+            self.total = add_statistics(self.total, statistics) if self.visit else None
             final = seams[0, OPENING, ANSWER]
-            if self.visit:
-                self.total = add_statistics(self.total, self.visit(found))
 
-    def _run(
-        self, block: Block, mode: int, log_entry: np.ndarray | None, final: np.ndarray = _NO_FINAL
-    ) -> tuple[np.ndarray, Visit]:
-        chain, (span, windows, order, longest, any_cut) = self.chain, block
-        (begin, first), (last, end) = (
-            windows[0, BEGIN:LAST].tolist(),
-            windows[-1, LAST:SEQUENCE].tolist(),
-        )
-        X = self.sequences.X[begin:end]
-        evidence = allowed = self.emissions.evidence(X)
-        if self.sequences.states is not None:
-            allowed = _only_in(self.sequences.states[begin:end, None], evidence)
-        has_seams = any_cut or log_entry is not None
-        seams = np.zeros((len(windows), 2, 2, chain.n_states)) if has_seams else _NO_SEAMS
-        out = (
-            self._room_for(last - first, mode) if self.answers is None else self.answers[first:last]
-        )
-        counts = (
-            np.zeros((chain.n_states, chain.width))
+    def _run(self, block: Block, mode: int, ends: Ends, visit: Any) -> tuple[np.ndarray, Any]:
+        """A block's seams, and what `visit` makes of it."""
+        n, states, windows = self.chain.n_states, self.sequences.states, block.windows
+        begin, first = windows.item(0, BEGIN), windows.item(0, FIRST)
+        last, end = windows.item(-1, LAST), windows.item(-1, END)
+        X = self.emissions.as_rows(self.sequences.X[begin:end])
+        evidence = self.emissions.evidence(X)
+        allowed = evidence if states is None else _only_in(states[begin:end, None], evidence)
+        has_seams = block.any_cut or ends.log_entry is not None
+        results = Results(
+            self.window_scores[block.span],
+            np.zeros((len(windows), 2, 2, n)) if has_seams else _NO_SEAMS,
+            self.answers[first:last] if len(self.answers) else self._room_for(last - first, mode),
+            np.zeros((n, self._panels.width))
             if self.count_transitions and mode == SMOOTH
-            else _NO_ROWS
+            else _NO_ROWS,
         )
-        entry = chain.log_start if log_entry is None else log_entry
-        steps, scores = (allowed.symbols, windows, order, longest), self.window_scores[span]
-
-        if mode == VITERBI:
-            viterbi_pass(
-                chain.tile,
-                *chain.viterbi_arcs,
-                allowed.log_table,
-                *steps,
-                entry,
-                final,
-                log_entry is not None,
-                scores,
-                seams,
-                out,
-            )
-        elif not (
-            chain.rescalable
-            and mode != PREDICT
-            and self._try_rescaled(
-                allowed, steps, log_entry, final, mode, scores, seams, out, counts
-            )
-        ):
-            counts[:] = 0
-            log_pass(
-                chain.log_arcs,
-                chain.trusted_sum,
-                allowed.log_table,
-                *steps,
-                entry,
-                final,
-                mode,
-                scores,
-                seams,
-                out,
-                counts,
-            )
-        at = first - begin
-        return seams, Visit(
-            first, last, out, counts[:, : chain.n_states], X[at : last - begin], evidence, at
+        recurse(self.chain, self._panels, allowed, block, ends, mode, results)
+        if not visit:
+            return results.seams, None
+        own = X[first - begin : last - begin]
+        found = Visit(
+            first, last, results.answers, results.counts[:, :n], own, evidence, first - begin
         )
-
-    def _try_rescaled(
-        self,
-        evidence: Evidence,
-        steps: tuple[Any, ...],
-        log_entry: np.ndarray | None,
-        final: np.ndarray,
-        mode: int,
-        scores: np.ndarray,
-        *results: np.ndarray,
-    ) -> bool:
-        chain, peaks = self.chain, None
-        if len(evidence.symbols) and self.emissions.symbol_table is not None:
-            table, lowest = self.emissions.symbol_table
-        else:
-            n_rows = len(evidence.log_table)
-            table, peaks = np.empty((n_rows + 1, chain.n_states)), np.empty(n_rows)
-            lowest = exponentiate(evidence.log_table, table, peaks)
-        entry, lowest_entry = chain.start, chain.lowest_start
-        if log_entry is not None:
-            entry, lowest_entry = np.exp(log_entry), lowest_finite(log_entry)
-        zeros_are_exact = bool(min(lowest + chain.lowest_log, lowest_entry) > _SAFE_LOG)
-        arcs = (chain.arcs, chain.reversed_arcs if mode == SMOOTH else chain.arcs)
-        if not rescaled_pass(
-            chain.tile, *arcs, zeros_are_exact, table, *steps, entry, final, mode, scores, *results
-        ):
-            return False
-        if peaks is not None:
-            add_peaks(steps[1], peaks, scores)
-        return True
+        return results.seams, visit(found)
 
 
 def check_columns(n_columns: int, emissions: Emissions) -> None:

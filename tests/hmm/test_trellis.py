@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastkernels.hmm import plans, trellis
+from fastkernels.hmm import plans, recursions, trellis
 from fastkernels.hmm.functions import backward, forward, forward_backward, sample_states, viterbi
 
 IMPLEMENTATIONS = ["scaling", "log"]
@@ -57,7 +57,8 @@ def test_small_models_match_enumeration(
 @pytest.mark.parametrize("implementation", IMPLEMENTATIONS)
 @pytest.mark.parametrize(("zeros", "spread"), [(0, 1), (0.7, 3), (0.7, 300)])
 @pytest.mark.parametrize(
-    ("n_states", "n_steps"), [(1, 40), (2, 5000), (3, 16), (5, 2500), (9, 700), (17, 33), (70, 300)]
+    ("n_states", "n_steps"),
+    [(1, 40), (2, 5000), (3, 16), (5, 2500), (9, 700), (17, 33), (70, 1300), (50, 9)],
 )
 def test_long_and_wide_models_match_the_recursion(n_states, n_steps, zeros, spread, implementation):
     problem = oracles.random_problem(
@@ -107,7 +108,7 @@ def test_chains_that_do_not_forget_are_still_exact(name, spread, monkeypatch):
 def test_ordinary_sequences_are_split_and_rescaled_at_the_first_try(monkeypatch):
     """Symmetric parameters make many paths tie, which must not upset the seams."""
     monkeypatch.setattr(trellis, "_SeamsDiffer", type("Fatal", (Exception,), {"__init__": None}))
-    monkeypatch.setattr(trellis, "log_pass", None)
+    monkeypatch.setattr(recursions, "log_pass", None)
     emissions = np.log([[0.6, 0.2, 0.2], [0.2, 0.2, 0.6]])
     table = emissions.T[np.random.default_rng(3).integers(3, size=400_000)]
     problem = np.log([0.5, 0.5]), np.log([[0.8, 0.2], [0.2, 0.8]]), table
@@ -164,3 +165,17 @@ def test_bad_input_is_refused(function):
     ]:
         with pytest.raises(ValueError, match=message):
             function(*arguments)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_values_at_the_edge_of_underflow(seed):
+    """Arcs, starts and likelihoods of every size down to the smallest float, and beyond."""
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(1, rng.choice([5, 60, 250]), size=rng.integers(1, 4))
+    problem = oracles.random_problem(
+        rng, rng.choice([2, 3, 5, 11]), sum(lengths), rng.choice([0, 0.5])
+    )
+    for logs in problem:
+        faint = rng.random(logs.shape) < rng.choice([0, 0.02, 0.3, 0.9])
+        logs -= faint * rng.uniform(0, rng.choice([30, 200, 420, 800]), logs.shape)
+    check(problem, summed(problem, lengths), lengths=lengths)

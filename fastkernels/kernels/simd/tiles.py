@@ -26,14 +26,19 @@ REGISTER_LANES = REGISTER_BYTES // 8
 TileName = tuple[int, ...]
 
 
-def name_tile(n_columns: int) -> TileName:
-    """The narrowest tile that holds a row of doubles, or else one that is two registers wide."""
-    return (0,) * min(max(2, 1 << (n_columns - 1).bit_length()), 2 * REGISTER_LANES)
+def whole_vectors(n_columns: int) -> int:
+    """A row of doubles, padded to a whole number of registers."""
+    return n_columns + -n_columns % REGISTER_LANES
+
+
+def name_tile(n_columns: int, most_registers: int) -> TileName:
+    """The narrowest tile that holds a row of doubles, or else one of so many registers."""
+    return (0,) * min(max(2, 1 << (n_columns - 1).bit_length()), most_registers * REGISTER_LANES)
 
 
 def tile_rows(n_lanes: int) -> int:
     """Every tile fills eight registers: enough running sums to hide an instruction's latency."""
-    return 8 if n_lanes <= REGISTER_LANES else 4
+    return 8 // max(n_lanes // REGISTER_LANES, 1)
 
 
 def _shape(shape: Shape, given: Any) -> Any:

@@ -33,3 +33,23 @@ def list_arcs(matrix: np.ndarray, panel_size: int, absent: float) -> Arcs:
             arc += present
         starts[panel + 1] = arc
     return starts, sources, weights
+
+
+@kernel
+def describe(log_start: np.ndarray, log_trans: np.ndarray) -> tuple[float, float, int, bool, float]:
+    """What decides how a chain is best run.
+
+    These are the lowest finite log of a start and of a transition, the number of arcs, whether they
+    all lead one way, and the mean size of the eigenvalues other than 1, by way of the trace.
+    """
+    n_states, n_arcs, rises, falls = len(log_start), 0, False, False
+    lowest_start, lowest, trace = 0.0, 0.0, 0.0
+    for i in range(n_states):
+        lowest_start = min(lowest_start, log_start[i] if log_start[i] > -np.inf else 0.0)
+        trace += np.exp(log_trans[i, i])
+        for j in range(n_states):
+            if log_trans[i, j] > -np.inf:
+                lowest, n_arcs = min(lowest, log_trans[i, j]), n_arcs + 1
+                rises, falls = rises or j > i, falls or j < i
+    one_way = n_states > 1 and not (rises and falls)
+    return lowest_start, lowest, n_arcs, one_way, abs(trace - 1) / max(n_states - 1, 1)

@@ -8,7 +8,6 @@ from fastkernels.kernels.jit import kernel
 from fastkernels.kernels.simd import (
     NARROW,
     accumulate,
-    fma,
     full,
     gather,
     lane_numbers,
@@ -19,6 +18,7 @@ from fastkernels.kernels.simd import (
     minimum,
     store,
     store_first,
+    where,
     zeros,
 )
 from fastkernels.kernels.trellis.arcs import INTEGERS
@@ -48,10 +48,11 @@ def poisson_logs(X: np.ndarray, rates: np.ndarray, log_rates: np.ndarray, out: n
         for i in range(0, n_states, lanes(NARROW, out)):
             logs = full(NARROW, out, -log_factorials)
             for f in range(X.shape[1]):
-                if X[t, f] >= 0:
-                    logs -= load_first(NARROW, rates, (f, i), n_states - i)
-                if X[t, f] > 0:  # a rate of zero gives a count of zero for certain
-                    logs = fma(load_first(NARROW, log_rates, (f, i), n_states - i), X[t, f], logs)
+                count = full(NARROW, out, X[t, f])
+                power = count * load_first(NARROW, log_rates, (f, i), n_states - i)
+                rate = load_first(NARROW, rates, (f, i), n_states - i)
+                # A rate of zero gives a count of zero for certain.
+                logs += where(count > 0.0, power, 0.0) - where(count >= 0.0, rate, 0.0)
             store_first(logs, out, (t, i), n_states - i)
     return -1
 

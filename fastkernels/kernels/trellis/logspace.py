@@ -23,12 +23,14 @@ from fastkernels.kernels.simd import (
     where,
     zeros,
 )
-from fastkernels.kernels.vmath import exp, log
+from fastkernels.kernels.vmath import exp_above, log
 
 # Terms that underflow are under 1e-307, so they cannot be felt in a sum this large.
 TRUSTED_SUM = 1e-250
 # Subtracting this in place of -inf keeps an impossible sequence at -inf, not NaN.
 _LOWEST = -1e300
+_UNDERFLOW_LOG = -708.0
+_NEGLIGIBLE_LOG = -45.0  # a term this far under the largest is lost in the sum's rounding
 
 LogArcs = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # starts, sources, logs, weights
 # log_predicted[t] + levels[t] = log p(state t, steps before t).
@@ -43,6 +45,38 @@ def _weight(shape: Shape, weights: np.ndarray, arc: int) -> Any:
     return load(shape, weights, (arc, 0))
 
 
+@inline
+def _exp_if_felt(x: Vector, live: Vector, cutoff: float) -> Vector:
+    """eˣ, or 0 under the cutoff. States that have fallen far behind then cost next to nothing."""
+    if any_lane(live & (x >= cutoff)):
+        return exp_above(x, cutoff)
+    return where(x == x, 0.0, x)
+
+
+@inline
+def _plain_sum(shape: Shape, arcs: LogArcs, beliefs: np.ndarray, t: int, j: int) -> Vector:
+    starts, sources, _, weights = arcs
+    total = zeros(shape, beliefs)
+    for arc in range(starts[j], starts[j + 1]):
+        total = fma(load(shape, beliefs, (t, sources[arc], 0)), _weight(shape, weights, arc), total)
+    return total
+
+
+@inline
+def _log_sum(
+    shape: Shape, arcs: LogArcs, log_beliefs: np.ndarray, t: int, j: int, live: Vector
+) -> tuple[Vector, Vector]:
+    """The sum over the arcs into j as total × exp(top), where top is the largest term's log."""
+    starts, sources, log_weights, _ = arcs
+    total, top = zeros(shape, log_beliefs), full(shape, log_beliefs, -np.inf)
+    for arc in range(starts[j], starts[j + 1]):
+        term = load(shape, log_beliefs, (t, sources[arc], 0)) + _weight(shape, log_weights, arc)
+        smaller = _exp_if_felt(-abs(term - maximum(_LOWEST, top)), live, _NEGLIGIBLE_LOG)
+        total = where(term > top, fma(total, smaller, 1.0), total + smaller)
+        top = maximum(top, term)
+    return total, top
+
+
 @step
 def forward_in_logs(
     shape: Shape,
@@ -53,7 +87,6 @@ def forward_in_logs(
     lattices: Lattices,
 ) -> None:
     """Fill the lattices, given log_predicted[0], and log-likelihoods in place of log_beliefs."""
-    starts, sources, log_weights, weights = arcs
     log_predicted, log_beliefs, beliefs, levels = lattices
     n_states = beliefs.shape[1]
     for t in range(n_steps):
@@ -63,26 +96,20 @@ def forward_in_logs(
             store(joint, log_beliefs, (t, i, 0))
             peak = maximum(peak, joint)
         store(load(shape, levels, (t, 0)) + peak, levels, (t + 1, 0))
+        live = load(shape, lengths, 0) > t
         for i in range(n_states):
             log_belief = load(shape, log_beliefs, (t, i, 0)) - maximum(_LOWEST, peak)
             store(log_belief, log_beliefs, (t, i, 0))
-            store(exp(log_belief), beliefs, (t, i, 0))
+            store(_exp_if_felt(log_belief, live, _UNDERFLOW_LOG), beliefs, (t, i, 0))
 
-        live = load(shape, lengths, 0) > t
         for j in range(n_states):
-            total, top = zeros(shape, beliefs), zeros(shape, beliefs)
-            for arc in range(starts[j], starts[j + 1]):
-                belief = load(shape, beliefs, (t, sources[arc], 0))
-                total = fma(belief, _weight(shape, weights, arc), total)
+            total = _plain_sum(shape, arcs, beliefs, t, j)
             if any_lane(live & (total < trusted)):
-                total, top = zeros(shape, beliefs), full(shape, beliefs, _LOWEST)
-                for arc in range(starts[j], starts[j + 1]):
-                    log_belief = load(shape, log_beliefs, (t, sources[arc], 0))
-                    top = maximum(top, log_belief + _weight(shape, log_weights, arc))
-                for arc in range(starts[j], starts[j + 1]):
-                    log_belief = load(shape, log_beliefs, (t, sources[arc], 0))
-                    total += exp(log_belief + _weight(shape, log_weights, arc) - top)
-            store(log(total) + top, log_predicted, (t + 1, j, 0))
+                total, top = _log_sum(shape, arcs, log_beliefs, t, j, live)
+                prediction = top + log(total) if any_lane(live & (total > 1.0)) else top
+            else:
+                prediction = log(total)
+            store(prediction, log_predicted, (t + 1, j, 0))
 
 
 @inline
@@ -119,10 +146,9 @@ def backward_in_logs(
         is_counted = (load(shape, counted, (0, 0)) <= t) & (load(shape, counted, (1, 0)) > t)
         for j in range(n_states if t + 1 < n_steps else 0):
             posterior = where(live, load(shape, beliefs, (t + 1, j, 0)), 0.0)
-            total = zeros(shape, beliefs)
-            for arc in range(starts[j], starts[j + 1]):
-                belief = load(shape, beliefs, (t, sources[arc], 0))
-                total = fma(belief, _weight(shape, weights, arc), total)
+            if not any_lane(posterior > 0.0):
+                continue
+            total = _plain_sum(shape, arcs, beliefs, t, j)
             in_logs = any_lane(live & (total < trusted))
             ratio = posterior / maximum(TRUSTED_SUM, total)
             log_total = maximum(_LOWEST, load(shape, log_predicted, (t + 1, j, 0)))
@@ -130,7 +156,9 @@ def backward_in_logs(
                 i = sources[arc]
                 if in_logs:
                     term = load(shape, log_beliefs, (t, i, 0)) + _weight(shape, log_weights, arc)
-                    flow = where(live, exp(term - log_total) * posterior, 0.0)
+                    flow = where(
+                        live, _exp_if_felt(term - log_total, live, _UNDERFLOW_LOG) * posterior, 0.0
+                    )
                 else:
                     flow = load(shape, beliefs, (t, i, 0)) * ratio * _weight(shape, weights, arc)
                 accumulate(flow, work, (0, i, 0))

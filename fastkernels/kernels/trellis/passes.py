@@ -8,6 +8,7 @@ from fastkernels.kernels.jit import inline, kernel
 from fastkernels.kernels.simd import (
     Shape,
     Vector,
+    full,
     lanes,
     load,
     load_first,
@@ -25,12 +26,15 @@ from fastkernels.kernels.trellis.rescaled import (
     FLOOR,
     TOP,
     forward_rescaled,
-    power_of_two,
     row_peak,
 )
-from fastkernels.kernels.trellis.smoothing import Chunk, backward_chunk, count_transitions
+from fastkernels.kernels.trellis.smoothing import (
+    Lattice,
+    backward_chunk,
+    count_transitions,
+    keep_posteriors,
+)
 from fastkernels.kernels.trellis.windows import (
-    ANSWER,
     CLOSING,
     END,
     FILTER,
@@ -82,98 +86,73 @@ def rescaled_pass(
     alphas, ratios, posteriors = scratch(table, size), scratch(table, size), scratch(table, size)
     chunk, sums = (alphas, ratios, posteriors), scratch(table, (n_rows, n_lanes))
     last_steps, last_betas = scratch(table, n_rows), scratch(table, (n_rows, width))
+    lattice = (table, offsets, predicted, shifts, group)
 
     for position in range(0, len(order), n_rows):
         n_steps = open_group(windows, order, position, table, symbols, group, offsets)
         n_live = min(n_rows, len(order) - position)
-        for r in range(n_rows):
-            for j in range(0, width, n_lanes):
-                start = load_first(one_row(tile), entry, j, n_states - j) * TOP
-                guess = zeros(one_row(tile), table) + TOP
-                store(guess if group[r, FIRST] else start, predicted, (0, r, j))
+        _enter(tile, lattice, entry)
         if not forward_rescaled(
             tile, arcs, table, offsets, n_steps, zeros_are_exact, predicted, shifts, alphas
         ):
             return False
+        for r in range(n_live):
+            mass = _mass(tile, lattice, group[r, END] - 1, r)
+            if not mass > 0:
+                return False
+            scores[group[r, WINDOW]] = _score(tile, lattice, r, mass, seams)
+            if mode == FILTER:
+                _write_filtered(tile, lattice, r, out)
+            if mode == SMOOTH:
+                _set_last_beta(tile, lattice, r, mass, final, last_betas)
+        if mode != SMOOTH:
+            continue
 
         earliest_end = n_steps
         for r in range(n_rows):
-            end = group[r, END] - 1
-            last_steps[r] = end
-            if r < n_live:
-                mass = _mass(tile, table, offsets, predicted, end, r)
-                if not mass > 0:
-                    return False
-                scores[group[r, WINDOW]] = _score(tile, predicted, shifts, group, r, mass, seams)
-                earliest_end = min(earliest_end, end)
-                for j in range(0, width if mode == SMOOTH else 0, n_lanes):
-                    beta = zeros(one_row(tile), table) + 1 / mass
-                    if len(final):
-                        alpha = _alpha(tile, table, offsets, predicted, end, r, j)
-                        posterior = load_first(one_row(tile), final, j, n_states - j)
-                        beta = where(alpha > 0.0, posterior / alpha, 0.0)
-                    store(beta, last_betas, (r, j))
-            for t in range(group[r, FIRST], group[r, LAST] if mode == FILTER else 0):
-                scale = 1 / _mass(tile, table, offsets, predicted, t, r)
-                for j in range(0, width, n_lanes):
-                    belief = _alpha(tile, table, offsets, predicted, t, r, j) * scale
-                    store_first(belief, out, (group[r, OUTPUT] + t, j), n_states - j)
-
-        for number in range((n_steps - 1) // CHUNK if mode == SMOOTH else -1, -1, -1):
-            first, stop = number * CHUNK, min(number * CHUNK + CHUNK, n_steps)
-            for r in range(n_rows):
-                scale = power_of_two(shifts[number + 1, r] - shifts[number, r])
-                for j in range(0, width, n_lanes):
-                    ratio = zeros(one_row(tile), table)
-                    if stop < n_steps:
-                        ratio = load(one_row(tile), ratios, (0, r, j)) * scale
-                    store(ratio, ratios, (stop - first, r, j))
-            endings = (earliest_end, last_steps, last_betas)
-            backward_chunk(
-                tile, reversed_arcs, table, offsets, predicted, first, stop, endings, chunk
-            )
+            last_steps[r] = group[r, END] - 1
+            earliest_end = min(earliest_end, group[r, END] - 1 if r < n_live else n_steps)
+        endings = (earliest_end, last_steps, last_betas)
+        for start in range((n_steps - 1) // CHUNK * CHUNK, -1, -CHUNK):
+            stop = min(start + CHUNK, n_steps)
+            backward_chunk(tile, reversed_arcs, lattice, start, stop, n_steps, endings, chunk)
             for r in range(n_live):
-                _keep_posteriors(tile, chunk, first, stop, group, r, seams, out)
+                keep_posteriors(tile, chunk, start, stop, group, r, seams, out)
             if len(counts):
-                count_transitions(tile, arcs, chunk, stop - first, sums, counts)
+                count_transitions(tile, arcs, chunk, stop - start, sums, counts)
     return True
 
 
 @inline
-def _alpha(
-    tile: Shape,
-    table: np.ndarray,
-    offsets: np.ndarray,
-    predicted: np.ndarray,
-    t: int,
-    r: int,
-    j: int,
-) -> Vector:
+def _enter(tile: Shape, lattice: Lattice, entry: np.ndarray) -> None:
+    """A window starts from `entry`, or level if it has a margin in which to forget that."""
+    _, _, predicted, _, group = lattice
+    for r in range(rows(tile)):
+        for j in range(0, predicted.shape[2], lanes(tile, entry)):
+            start = load_first(one_row(tile), entry, j, len(entry) - j) * TOP
+            store(full(start, entry, TOP) if group[r, FIRST] else start, predicted, (0, r, j))
+
+
+@inline
+def _alpha(tile: Shape, lattice: Lattice, t: int, r: int, j: int) -> Vector:
+    table, offsets, predicted, _, _ = lattice
     likelihood = load_first(one_row(tile), table, (0, offsets[r, t] + j), table.shape[1] - j)
     return load(one_row(tile), predicted, (t, r, j)) * likelihood
 
 
 @inline
-def _mass(
-    tile: Shape, table: np.ndarray, offsets: np.ndarray, predicted: np.ndarray, t: int, r: int
-) -> float:
-    mass = zeros(one_row(tile), table)
-    for j in range(0, predicted.shape[2], lanes(tile, table)):
-        mass += _alpha(tile, table, offsets, predicted, t, r, j)
+def _mass(tile: Shape, lattice: Lattice, t: int, r: int) -> float:
+    predicted = lattice[2]
+    mass = zeros(one_row(tile), predicted)
+    for j in range(0, predicted.shape[2], lanes(tile, predicted)):
+        mass += _alpha(tile, lattice, t, r, j)
     return total(mass)
 
 
 @inline
-def _score(
-    tile: Shape,
-    predicted: np.ndarray,
-    shifts: np.ndarray,
-    group: np.ndarray,
-    r: int,
-    mass: float,
-    seams: np.ndarray,
-) -> float:
+def _score(tile: Shape, lattice: Lattice, r: int, mass: float, seams: np.ndarray) -> float:
     """Record row r's predictions at its seams, and return its score."""
+    _, _, predicted, shifts, group = lattice
     first, last, w = group[r, FIRST], group[r, LAST], group[r, WINDOW]
     if len(seams):
         opening, closing = row_peak(tile, predicted, first, r), row_peak(tile, predicted, last, r)
@@ -189,29 +168,24 @@ def _score(
 
 
 @inline
-def _keep_posteriors(
-    tile: Shape,
-    chunk: Chunk,
-    start: int,
-    stop: int,
-    group: np.ndarray,
-    r: int,
-    seams: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Write out row r's part of a chunk, and clear α in the margins so that they count nothing."""
-    alphas, _, posteriors = chunk
-    first, last, n_states = group[r, FIRST], group[r, LAST], out.shape[1]
-    origin = group[r, OUTPUT]
-    for t in range(max(start, first), min(stop, last)):
+def _write_filtered(tile: Shape, lattice: Lattice, r: int, out: np.ndarray) -> None:
+    group, n_states = lattice[4], out.shape[1]
+    for t in range(group[r, FIRST], group[r, LAST]):
+        scale = 1 / _mass(tile, lattice, t, r)
         for j in range(0, padded(tile, n_states), lanes(tile, out)):
-            posterior = load(one_row(tile), posteriors, (t - start, r, j))
-            store_first(posterior, out, (origin + t, j), n_states - j)
-    if len(seams) and (start <= first or stop > last):
-        for t in range(start, stop):
-            for i in range(n_states):
-                if t == first or t == last:
-                    side = OPENING if t == first else CLOSING
-                    seams[group[r, WINDOW], side, ANSWER, i] = posteriors[t - start, r, i]
-                if not first <= t < last:
-                    alphas[t - start, r, i] = 0.0
+            belief = _alpha(tile, lattice, t, r, j) * scale
+            store_first(belief, out, (group[r, OUTPUT] + t, j), n_states - j)
+
+
+@inline
+def _set_last_beta(
+    tile: Shape, lattice: Lattice, r: int, mass: float, final: np.ndarray, last_betas: np.ndarray
+) -> None:
+    """The β that makes the posterior of row r's last step `final`, or else its belief."""
+    for j in range(0, last_betas.shape[1], lanes(tile, final)):
+        beta = full(one_row(tile), final, 1 / mass)
+        if len(final):
+            alpha = _alpha(tile, lattice, lattice[4][r, END] - 1, r, j)
+            posterior = load_first(one_row(tile), final, j, len(final) - j)
+            beta = where(alpha > 0.0, posterior / alpha, 0.0)
+        store(beta, last_betas, (r, j))

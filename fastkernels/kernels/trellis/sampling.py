@@ -6,7 +6,7 @@ from fastkernels.kernels.jit import inline, kernel
 
 
 @inline
-def _draw(cumulative: np.ndarray, row: int, uniform: float) -> int:
+def _draw(cumulative: np.ndarray, row: int, uniform: float) -> np.int64:
     """Bisect without branches. An outcome of probability zero is never chosen."""
     target, low, count = uniform * cumulative[row, -1], np.uint64(0), np.uint64(cumulative.shape[1])
     while count > 1:
@@ -26,12 +26,13 @@ def draw_outcomes(
 
 
 @kernel
-def draw_paths(
-    cumulative: np.ndarray, previous: np.ndarray, uniforms: np.ndarray, paths: np.ndarray
-) -> None:
-    """Walk each sequence on from the row `previous` of the cumulative transition matrix."""
+def draw_paths(cumulative: np.ndarray, first: int, uniforms: np.ndarray, paths: np.ndarray) -> None:
+    """Walk a cumulative transition matrix, from `first` or else from a draw from its extra row."""
     for sequence in range(len(paths)):
-        state = previous[sequence]
-        for t in range(paths.shape[1]):
+        state = (
+            first if first >= 0 else _draw(cumulative, len(cumulative) - 1, uniforms[sequence, 0])
+        )
+        paths[sequence, 0] = state
+        for t in range(1, paths.shape[1]):
             state = _draw(cumulative, state, uniforms[sequence, t])
             paths[sequence, t] = state

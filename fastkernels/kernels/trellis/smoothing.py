@@ -20,13 +20,25 @@ from fastkernels.kernels.simd import (
     lanes,
     load,
     store,
+    store_first,
     where,
     zeros,
 )
 from fastkernels.kernels.simd.tiles import one_row, padded, rows
 from fastkernels.kernels.trellis.arcs import Arcs
-from fastkernels.kernels.trellis.rescaled import evidence, spread
+from fastkernels.kernels.trellis.rescaled import CHUNK, evidence, power_of_two, spread
+from fastkernels.kernels.trellis.windows import (
+    ANSWER,
+    CLOSING,
+    FIRST,
+    LAST,
+    OPENING,
+    OUTPUT,
+    WINDOW,
+)
 
+# table, offsets, predicted, shifts, group: see `forward_rescaled` and `open_group`
+Lattice = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 # alphas, ratios and posteriors of one chunk of steps, each steps × rows × states
 Chunk = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -35,21 +47,27 @@ Chunk = tuple[np.ndarray, np.ndarray, np.ndarray]
 def backward_chunk(
     tile: Shape,
     reversed_arcs: Arcs,
-    table: np.ndarray,
-    offsets: np.ndarray,
-    predicted: np.ndarray,
+    lattice: Lattice,
     start: int,
     stop: int,
+    n_steps: int,
     endings: tuple[int, np.ndarray, np.ndarray],
     chunk: Chunk,
 ) -> None:
-    """Go back over the steps start:stop, given `ratios[stop - start]`.
+    """Go back over the steps start:stop, from the ratios that the chunk after them left.
 
     `endings` has the earliest last step of any row, each row's last step, and its β there.
     """
     earliest_end, last_steps, last_betas = endings
     alphas, ratios, posteriors = chunk
+    table, offsets, predicted, shifts, _ = lattice
     n_lanes = lanes(tile, table)
+    for r in range(rows(tile)):
+        scale = power_of_two(shifts[start // CHUNK + 1, r] - shifts[start // CHUNK, r])
+        for j in range(0, predicted.shape[2], n_lanes):
+            ratio = load(one_row(tile), ratios, (0, r, j)) * scale
+            ratio = ratio if stop < n_steps else zeros(one_row(tile), table)
+            store(ratio, ratios, (stop - start, r, j))
     for t in range(stop - 1, start - 1, -1):
         for panel in range(padded(tile, table.shape[1]) // n_lanes):
             j = panel * n_lanes
@@ -63,6 +81,36 @@ def backward_chunk(
             store(alpha * beta, posteriors, (t - start, 0, j))
             # A state that cannot be reached has no bound on its β.
             store(where(alpha > 0.0, likelihood * beta, 0.0), ratios, (t - start, 0, j))
+
+
+@inline
+def keep_posteriors(
+    tile: Shape,
+    chunk: Chunk,
+    start: int,
+    stop: int,
+    group: np.ndarray,
+    r: int,
+    seams: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write out row r's part of a chunk, and clear α in the margins so that they count nothing."""
+    alphas, _, posteriors = chunk
+    first, last, n_states = group[r, FIRST], group[r, LAST], out.shape[1]
+    origin = group[r, OUTPUT]
+    for t in range(max(start, first), min(stop, last)):
+        for j in range(0, padded(tile, n_states), lanes(tile, out)):
+            posterior = load(one_row(tile), posteriors, (t - start, r, j))
+            store_first(posterior, out, (origin + t, j), n_states - j)
+    if len(seams) and (start <= first or stop > last):
+        for t in range(start, stop):
+            for i in range(n_states):
+                if t == first:
+                    seams[group[r, WINDOW], OPENING, ANSWER, i] = posteriors[t - start, r, i]
+                if t == last:
+                    seams[group[r, WINDOW], CLOSING, ANSWER, i] = posteriors[t - start, r, i]
+                if not first <= t < last:
+                    alphas[t - start, r, i] = 0.0
 
 
 @inline

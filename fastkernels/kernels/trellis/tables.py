@@ -2,25 +2,42 @@
 
 import numpy as np
 
-from fastkernels.kernels.jit import kernel
+from fastkernels.kernels.jit import inline, kernel
 from fastkernels.kernels.simd import (
     NARROW,
     WIDE,
+    accumulate,
     full,
     lane_numbers,
     lanes,
     largest,
+    load,
     load_first,
     maximum,
     minimum,
+    store,
     store_first,
     total,
     where,
 )
 from fastkernels.kernels.trellis.windows import BEGIN, FIRST, LAST
-from fastkernels.kernels.vmath import exp
+from fastkernels.kernels.vmath import exp_above
 
-_ROWS_AT_ONCE = 256
+_VALUES_AT_ONCE = 2048
+_LOWEST = -1e300  # the peak of an impossible step
+
+
+@inline
+def _subtract_peak(log_table: np.ndarray, t: int, table: np.ndarray, peaks: np.ndarray) -> None:
+    """For rows longer than a vector. The last vector overlaps the one before it."""
+    tail = table.shape[1] - lanes(NARROW, table)
+    top = maximum(load(NARROW, log_table, (t, tail)), _LOWEST)
+    for i in range(0, tail, lanes(NARROW, table)):
+        top = maximum(load(NARROW, log_table, (t, i)), top)
+    peaks[t] = peak = largest(top)
+    for i in range(0, tail, lanes(NARROW, table)):
+        store(load(NARROW, log_table, (t, i)) - peak, table, (t, i))
+    store(load(NARROW, log_table, (t, tail)) - peak, table, (t, tail))
 
 
 @kernel
@@ -28,22 +45,23 @@ def exponentiate(log_table: np.ndarray, table: np.ndarray, peaks: np.ndarray) ->
     """table = exp(log_table - peaks), then a row of ones. Returns the lowest finite exponent."""
     n_rows, n_states = log_table.shape
     lowest = full(WIDE, table, 0.0)
-    for start in range(0, n_rows, _ROWS_AT_ONCE):
-        stop = min(start + _ROWS_AT_ONCE, n_rows)
-        for t in range(np.uint64(start), np.uint64(stop)):
-            top = full(NARROW, table, -1e300)
-            for i in range(0, n_states, lanes(NARROW, table)):
-                values = load_first(NARROW, log_table, (t, i), n_states - i)
-                top = maximum(where(lane_numbers(NARROW, table) < n_states - i, values, top), top)
-            peaks[t] = largest(top)
-            for i in range(0, n_states, lanes(NARROW, table)):
-                values = load_first(NARROW, log_table, (t, i), n_states - i)
-                store_first(values - largest(top), table, (t, i), n_states - i)
+    at_once = 1 + _VALUES_AT_ONCE // n_states
+    for start in range(0, n_rows, at_once):
+        stop = min(start + at_once, n_rows)
+        if n_states <= lanes(NARROW, table):  # loops of one turn would treble the cost
+            for t in range(np.uint64(start), np.uint64(stop)):
+                values = load_first(NARROW, log_table, (t, 0), n_states)
+                is_state = lane_numbers(NARROW, table) < n_states
+                peaks[t] = peak = largest(where(is_state, maximum(values, _LOWEST), _LOWEST))
+                store_first(values - peak, table, (t, 0), n_states)
+        else:
+            for t in range(np.uint64(start), np.uint64(stop)):
+                _subtract_peak(log_table, t, table, peaks)
         count = (stop - start) * n_states
         for place in range(0, count, lanes(WIDE, table)):  # all the rows, end to end
             exponents = load_first(WIDE, table, (start, place), count - place)
             lowest = minimum(where(exponents > -np.inf, exponents, 0.0), lowest)
-            store_first(exp(exponents), table, (start, place), count - place)
+            store_first(exp_above(exponents, -700.0), table, (start, place), count - place)
     for i in range(n_states):
         table[n_rows, i] = 1.0
     return -largest(-lowest)
@@ -62,12 +80,15 @@ def add_peaks(windows: np.ndarray, peaks: np.ndarray, scores: np.ndarray) -> Non
 
 @kernel
 def tally(labels: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
-    """sums[labels[t]] += weights[t]."""
-    n_columns = np.uint64(weights.shape[1])
+    """sums[labels[t]] += weights[t]. Rows of `sums` are padded to whole vectors."""
+    n_columns = weights.shape[1]
+    if n_columns <= lanes(NARROW, sums):
+        for t in range(np.uint64(len(labels))):
+            accumulate(load_first(NARROW, weights, (t, 0), n_columns), sums, (labels[t], 0))
+        return
     for t in range(np.uint64(len(labels))):
-        label = np.uint64(labels[t])
-        for i in range(n_columns):
-            sums[label, i] += weights[t, i]
+        for i in range(0, n_columns, lanes(NARROW, sums)):
+            accumulate(load_first(NARROW, weights, (t, i), n_columns - i), sums, (labels[t], i))
 
 
 @kernel

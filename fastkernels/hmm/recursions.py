@@ -1,0 +1,91 @@
+"""One block of windows, through the fastest kernel that is exact for it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastkernels.hmm.chain import Chain, Panels, lowest_finite
+from fastkernels.hmm.emissions import Evidence
+from fastkernels.hmm.plans import Block
+from fastkernels.kernels.trellis.passes import rescaled_pass
+from fastkernels.kernels.trellis.reference import log_pass
+from fastkernels.kernels.trellis.rescaled import SAFE_FACTOR
+from fastkernels.kernels.trellis.tables import add_peaks, exponentiate
+from fastkernels.kernels.trellis.viterbi import viterbi_pass
+from fastkernels.kernels.trellis.windows import PREDICT, SMOOTH, VITERBI
+
+_SAFE_LOG = math.log(SAFE_FACTOR)
+
+# glibc hands freed memory back to the system, until it has seen one large array come and go.
+# Without this, every block would fault its lattices in again, at up to four times the cost.
+np.empty(30 << 20, np.uint8)
+
+
+class Ends(NamedTuple):
+    """What is known at the ends of a piece of a longer sequence."""
+
+    log_entry: np.ndarray | None = None  # the prediction for its first step, in place of the start
+    final: np.ndarray = np.empty(0)  # the answer at the step after its last
+
+
+class Results(NamedTuple):
+    """Room for what a kernel finds. See `log_pass`. What is not wanted has no rows."""
+
+    scores: np.ndarray
+    seams: np.ndarray
+    answers: np.ndarray
+    counts: np.ndarray
+
+
+def recurse(
+    chain: Chain,
+    panels: Panels,
+    evidence: Evidence,
+    block: Block,
+    ends: Ends,
+    mode: int,
+    results: Results,
+) -> None:
+    continues = ends.log_entry is not None
+    steps = (evidence.log_table, evidence.symbols, block.windows, block.order, block.longest)
+    edges = (ends.log_entry if continues else chain.log_start, ends.final)
+    if mode == VITERBI:
+        viterbi_pass(panels.tile, *panels.for_viterbi, *steps, *edges, continues, *results[:3])
+        return
+    if chain.rescalable and mode != PREDICT:
+        if _try_rescaled(chain, panels, evidence, block, ends, mode, results):
+            return
+        results.counts[:] = 0
+    log_pass(chain.log_arcs, chain.trusted_sum, *steps, *edges, mode, *results)
+
+
+def _try_rescaled(
+    chain: Chain,
+    panels: Panels,
+    evidence: Evidence,
+    block: Block,
+    ends: Ends,
+    mode: int,
+    results: Results,
+) -> bool:
+    peaks = None
+    if evidence.probabilities:
+        table, lowest = evidence.probabilities
+    else:
+        n_rows = len(evidence.log_table)
+        table, peaks = np.empty((n_rows + 1, chain.n_states)), np.empty(n_rows)
+        lowest = exponentiate(evidence.log_table, table, peaks)
+    entry, lowest_entry = chain.start, chain.lowest_start
+    if ends.log_entry is not None:
+        entry, lowest_entry = np.exp(ends.log_entry), lowest_finite(ends.log_entry)
+    zeros_are_exact = min(lowest + chain.lowest_log, lowest_entry) > _SAFE_LOG
+    arcs = (panels.arcs, panels.reversed_arcs if mode == SMOOTH else panels.arcs)
+    steps = (table, evidence.symbols, block.windows, block.order, block.longest)
+    if not rescaled_pass(
+        panels.tile, *arcs, zeros_are_exact, *steps, entry, ends.final, mode, *results
+    ):
+        return False
+    if peaks is not None:
+        add_peaks(block.windows, peaks, results.scores)
+    return True
