@@ -14,19 +14,15 @@ def warm(
 ) -> None:
     """Compile the kernels now, by running each estimator on tiny data."""
     import time
-    import warnings
 
-    from ..solvers import ours
-    from ..workloads.survey import METHODS, tiny_cases
+    from ..warming import ESTIMATORS, warm_up
 
-    if unknown := set(estimators or []) - set(METHODS):
+    if unknown := set(estimators or []) - set(ESTIMATORS):
         raise ValueError(
-            f"There is no estimator {min(unknown)!r}; choose from {', '.join(METHODS)}."
+            f"There is no estimator {min(unknown)!r}; choose from {', '.join(ESTIMATORS)}."
         )
-    for estimator in estimators or METHODS:
+    for estimator in estimators or ESTIMATORS:
         start = time.perf_counter()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Two iterations on tiny data do not converge.
-            for case in tiny_cases(estimator, ["float64", "float32"][: 1 + float32]):
-                getattr(ours, case.family)(case)()
+        for dtype in ("float64", "float32") if float32 else ("float64",):
+            warm_up(estimator, dtype)
         print(f"{estimator} is ready ({time.perf_counter() - start:.1f} s)", flush=True)

@@ -139,26 +139,3 @@ def survey(seed: int, seconds: float, draws: dict[str, int] | None = None) -> li
         for method in methods
         for _ in range((draws or {}).get(estimator, 1))
     ]
-
-
-def tiny_cases(estimator: str, dtypes: list[str]) -> list[Case]:
-    """Every method and covariance type, at sizes that between them reach each kernel."""
-    kinds, dims = covariance_types(estimator), 1 if estimator == "CategoricalHMM" else 2
-    base = Case(estimator, "", 1_200, dims, 2, kinds[-1], sequences=40 * ("HMM" in estimator))
-    variants = [replace(base, covariance=kind) for kind in kinds] + [
-        replace(base, rows=6_000, layout="Fortran")
-    ]
-    if estimator.endswith("HMM"):
-        # The trellis has a kernel for each width of state vector, and others for a batch of
-        # sequences, for sparse transitions and for emissions that would underflow.
-        variants += [replace(base, size=size, sequences=1) for size in (2, 4, 8, 16, 32, 130)]
-        variants += [
-            replace(base, size=20, sparse=True, separated=apart) for apart in (False, True)
-        ]
-    return [
-        replace(variant, method=method, dtype=dtype)
-        for variant in variants
-        for dtype in dtypes
-        for method in METHODS[estimator]
-        if method != "iteration"
-    ]
