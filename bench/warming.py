@@ -44,7 +44,7 @@ def _run_options(estimator: str, dtype: str) -> None:
         power = X + 10 * (X > 0.5).astype(dtype)
         fastkernels.spectrum.OccupancyModel().fit(power).predict(power)
     elif estimator.startswith("MLP"):
-        getattr(fastkernels, estimator)((4,), solver="lbfgs", max_iter=2).fit(X, X[:, 0] > 0)
+        getattr(fastkernels, estimator)(solver="lbfgs", max_iter=2).fit(X, X[:, 0] > 0)
     elif estimator.endswith("HMM"):
         counts = rng.poisson(2, (200, 1))
         steps = counts if estimator in ("CategoricalHMM", "PoissonHMM") else X

@@ -117,3 +117,10 @@ def test_warm_runs_an_estimator_and_refuses_an_unknown_one(capsys):
         assert ending.value.code == code
     printed = capsys.readouterr()
     assert "Perceptron is ready" in printed.out and "GaussianMixture" in printed.err
+
+
+def test_warm_runs_every_estimator_to_the_end(capsys):
+    with pytest.raises(SystemExit) as ending:
+        cli.main(["warm"])
+    assert ending.value.code == 0
+    assert capsys.readouterr().out.count("is ready") == len(METHODS) + 1
