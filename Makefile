@@ -4,12 +4,21 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := "$(abspath $(VENV))/bin"
 SOURCES := fastkernels bench scripts tests
+KERNEL_TESTS := tests/kernels tests/mixture/test_missing_values.py tests/hmm/test_trellis.py \
+	tests/hmm/test_batch.py tests/mlp/test_network_kernels.py
 MICROBENCH := -m pytest tests/benchmarks --benchmark-only --benchmark-columns=median,iqr,rounds
 
-.PHONY: test lint bench bench-full microbench bench-compare headline
+# A BLAS pinned to an older CPU's kernels would weaken the peers.
+unexport OPENBLAS_CORETYPE OPENBLAS_L2_SIZE
+
+.PHONY: test test-generic lint bench bench-full microbench bench-compare headline
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest $(ARGS)
+
+# The kernel tests as if on a CPU with no AVX2 and no fused multiply-add.
+test-generic: $(VENV)/.has-test
+	NUMBA_CPU_NAME=generic $(BIN)/python -m pytest $(KERNEL_TESTS) $(ARGS)
 
 # mypy names a package after its folder, so it is shown bench/ under its import name.
 lint: $(VENV)/.has-lint

@@ -5,7 +5,7 @@ import numpy as np
 from fastkernels.kernels.gaussian.densities import Components, Slabs, log_densities
 from fastkernels.kernels.gaussian.evaluate import write_labels
 from fastkernels.kernels.gaussian.softmax import lowest_log
-from fastkernels.kernels.gaussian.tiles import TILE_ROWS, read_tile, tile_shape, write_tile
+from fastkernels.kernels.gaussian.tiles import read_tile, tile_rows, tile_shape, write_tile
 from fastkernels.kernels.jit import inline, kernel
 from fastkernels.kernels.simd import (
     WIDE,
@@ -56,8 +56,8 @@ def network(
     phi = scratch(X, tile_shape(X, max(n_units, out.shape[1])))
     outputs = scratch(X, tile_shape(X, n_outputs))
     slabs = Slabs(scratch(X, (d, width)), scratch(X, (d, width)))
-    for start in range(0, len(X), TILE_ROWS):
-        n = min(TILE_ROWS, len(X) - start)
+    for start in range(0, len(X), tile_rows(X)):
+        n = min(tile_rows(X), len(X) - start)
         if not read_tile(X, start, n, tile):
             return False
         for j in range(d):

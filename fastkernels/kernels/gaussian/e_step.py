@@ -6,7 +6,7 @@ from fastkernels.kernels.gaussian.densities import Components, Slabs, log_densit
 from fastkernels.kernels.gaussian.moments import add_moments, moment_space
 from fastkernels.kernels.gaussian.softmax import best_of, negligible_log, rescale, sum_exp
 from fastkernels.kernels.gaussian.sums import Sums
-from fastkernels.kernels.gaussian.tiles import TILE_ROWS, read_tile, tile_shape
+from fastkernels.kernels.gaussian.tiles import read_tile, tile_rows, tile_shape
 from fastkernels.kernels.jit import inline, kernel
 from fastkernels.kernels.simd import (
     WIDE,
@@ -68,8 +68,8 @@ def e_step(
     for group in range(len(active)):
         if not active[group]:
             continue
-        for start in range(bounds[group], bounds[group + 1], TILE_ROWS):
-            n = min(TILE_ROWS, bounds[group + 1] - start)
+        for start in range(bounds[group], bounds[group + 1], tile_rows(X)):
+            n = min(tile_rows(X), bounds[group + 1] - start)
             if not read_tile(X, start, n, tile):
                 return False
             log_densities(tile, n, components, group, slabs, logs)

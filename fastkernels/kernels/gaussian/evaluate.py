@@ -10,7 +10,7 @@ from fastkernels.kernels.gaussian.softmax import (
     rescale,
     sum_exp,
 )
-from fastkernels.kernels.gaussian.tiles import TILE_ROWS, read_tile, tile_shape, write_tile
+from fastkernels.kernels.gaussian.tiles import read_tile, tile_rows, tile_shape, write_tile
 from fastkernels.kernels.jit import inline, kernel
 from fastkernels.kernels.simd import WIDE, lanes, load, scratch, store, store_first
 from fastkernels.kernels.vmath import log
@@ -57,8 +57,8 @@ def evaluate(
     n_runs = n_groups * count // run
     tile, logs = scratch(X, tile_shape(X, d)), scratch(X, tile_shape(X, n_groups * count))
     slabs = Slabs(scratch(X, (d, lanes(WIDE, X))), scratch(X, (d, lanes(WIDE, X))))
-    for start in range(0, len(X), TILE_ROWS):
-        n = min(TILE_ROWS, len(X) - start)
+    for start in range(0, len(X), tile_rows(X)):
+        n = min(tile_rows(X), len(X) - start)
         if not read_tile(X, start, n, tile):
             return False
         for group in range(n_groups):

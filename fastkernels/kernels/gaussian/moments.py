@@ -11,7 +11,7 @@ from fastkernels.kernels.gaussian.sparse_moments import (
     choose_weighted,
 )
 from fastkernels.kernels.gaussian.sums import PADDING, Sums
-from fastkernels.kernels.gaussian.tiles import TILE_ROWS, round_up, tile_shape
+from fastkernels.kernels.gaussian.tiles import round_up, tile_rows, tile_shape
 from fastkernels.kernels.jit import kernel, step
 from fastkernels.kernels.simd import (
     NARROW,
@@ -50,9 +50,9 @@ def moment_space(X: np.ndarray, centres: np.ndarray, sums: Sums) -> MomentSpace:
             store(load_first(NARROW, centres, (c, j), d - j), padded, (c, j))
     matrices = sums.second.shape[1] > 1
     dense = scratch(X, tile_shape(X, d if matrices and d > FEW_FEATURES else 0))
-    sparse = scratch(X, (min(len(X), TILE_ROWS) if matrices else 0, padded.shape[1] | PADDING))
-    indices = np.empty(TILE_ROWS + len(centres), np.uintp)
-    return MomentSpace(padded, indices[:TILE_ROWS], indices[TILE_ROWS:], dense, sparse)
+    sparse = scratch(X, (min(len(X), tile_rows(X)) if matrices else 0, padded.shape[1] | PADDING))
+    indices = np.empty(tile_rows(X) + len(centres), np.uintp)
+    return MomentSpace(padded, indices[: tile_rows(X)], indices[tile_rows(X) :], dense, sparse)
 
 
 @step

@@ -1,5 +1,7 @@
 """Tiles: a few hundred rows, transposed so that samples lie along the lanes and stay in cache."""
 
+import math
+
 import numpy as np
 
 from fastkernels.kernels.jit import inline, step
@@ -16,8 +18,11 @@ from fastkernels.kernels.simd import (
     transpose,
     zeros,
 )
+from fastkernels.kernels.simd.views import prefetch
 
-TILE_ROWS = 256
+TILE_BYTES = 2048  # for each feature
+CACHE_LINE = 64
+PREFETCH_BYTES = 16 << 10
 EDGE = 8
 SQUARE = Shape(rows=EDGE, lanes=EDGE)
 
@@ -28,30 +33,39 @@ def round_up(count: int, multiple: int) -> int:
 
 
 @inline
+def tile_rows(X: np.ndarray) -> int:
+    return TILE_BYTES // X.itemsize
+
+
+@inline
 def tile_shape(X: np.ndarray, height: int) -> tuple[int, int]:
     """Room for `height` values for each row in a tile of X."""
     width = lanes(WIDE, X)
     # An odd number of vectors keeps the tile's rows from competing for the same cache sets.
-    return round_up(height, EDGE), round_up(min(len(X), TILE_ROWS), width) | width
+    return round_up(height, EDGE), round_up(min(len(X), tile_rows(X)), width) | width
 
 
 @step
 def read_tile(X: np.ndarray, start: int, n: int, tile: np.ndarray) -> bool:
     """tile[j, s] = X[start + s, j] for s < n. Returns whether all of it is finite."""
-    d = X.shape[1]
+    d, line = X.shape[1], CACHE_LINE // X.itemsize
     whole = n - n % EDGE
+    poison = zeros(SQUARE, X)  # 0 × inf and 0 × NaN are NaN
     for s in range(0, whole, EDGE):
+        # The hardware does not see one stream in eight rows read side by side.
+        ahead = (start + s) * d + PREFETCH_BYTES // X.itemsize
         for j in range(0, d, EDGE):
-            store(transpose(load_first(SQUARE, X, (start + s, j), d - j)), tile, (j, s))
+            for offset in range(0, EDGE * EDGE, line):
+                prefetch(X, ahead + EDGE * j + offset)
+            square = load_first(SQUARE, X, (start + s, j), d - j)
+            poison = fma(square, 0.0, poison)
+            store(transpose(square), tile, (j, s))
+    finite = not any_lane(poison != 0.0)
     for s in range(whole, n):
         for j in range(d):
             tile[j, s] = X[start + s, j]
-
-    poison = zeros(WIDE, tile)
-    for j in range(d):
-        for s in range(0, n, lanes(WIDE, tile)):
-            poison = fma(load(WIDE, tile, (j, s)), 0.0, poison)  # 0 × inf and 0 × NaN are NaN
-    return not any_lane(poison != 0.0)
+            finite &= math.isfinite(X[start + s, j])
+    return finite
 
 
 @step

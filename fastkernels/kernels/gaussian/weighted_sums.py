@@ -4,7 +4,7 @@ import numpy as np
 
 from fastkernels.kernels.gaussian.moments import add_moments, moment_space
 from fastkernels.kernels.gaussian.sums import Sums
-from fastkernels.kernels.gaussian.tiles import TILE_ROWS, read_tile, tile_shape
+from fastkernels.kernels.gaussian.tiles import read_tile, tile_rows, tile_shape
 from fastkernels.kernels.jit import kernel
 from fastkernels.kernels.simd import WIDE, lanes, load_first, scratch, store, where
 
@@ -17,8 +17,8 @@ def weighted_sums(X: np.ndarray, weights: np.ndarray, centres: np.ndarray, sums:
     count = len(centres)
     tile, r = scratch(X, tile_shape(X, X.shape[1])), scratch(X, tile_shape(X, count))
     space = moment_space(X, centres, sums)
-    for start in range(0, len(X), TILE_ROWS):
-        n = min(TILE_ROWS, len(X) - start)
+    for start in range(0, len(X), tile_rows(X)):
+        n = min(tile_rows(X), len(X) - start)
         if not read_tile(X, start, n, tile):
             return False
         read_tile(weights, start, n, r)
