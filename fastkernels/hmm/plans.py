@@ -17,6 +17,7 @@ _MARGIN_GROWTH = (1, 4, 16)  # after these, long sequences are walked from end t
 _MARGINS_PER_WINDOW = 12
 _LATTICE_VALUES = 1 << 19  # steps × states of one window, at most
 _WINDOW_BYTES = 4 << 20
+_EXP_WORK = 40
 _MANY_STATES = 48
 _LONE_STEP_WORK = 400  # what could be done while one step waits for the one before
 _SMALLEST_CUT_WORK = 6e5
@@ -41,7 +42,7 @@ class Plan(NamedTuple):
     tile: TileName
     windows: np.ndarray
     blocks: list[Block]  # independent of each other
-    relays: list[list[Block]]  # each is one long sequence, whose pieces must be taken in turn
+    relays: list[range]  # each is the windows of one long sequence, which must be taken in turn
 
 
 class Job(NamedTuple):
@@ -61,6 +62,8 @@ class Job(NamedTuple):
         """Margins grow with each attempt, and the last needs none."""
         n, in_logs = chain.n_states, not chain.rescalable
         work = min(2 * REGISTER_LANES * chain.n_arcs, n * (n + 4)) + 30 + 80 * n * in_logs
+        if chain.implementation == "log":
+            work += _EXP_WORK * chain.n_arcs
         can_cut = attempt < len(_MARGIN_GROWTH) and not chain.one_way
         margin = _MARGIN_GROWTH[attempt] * chain.memory if can_cut else 0
         return cls(n, row_work + work * (1 + looks_ahead), step_bytes, in_logs, looks_ahead, margin)
@@ -116,9 +119,7 @@ def _with_relays(tile: TileName, windows: np.ndarray, edges: list[int]) -> Plan:
     changes = np.flatnonzero(np.diff(continues, prepend=False))
     relays, in_relay = [], np.zeros(len(windows), bool)
     for first, last in zip(changes[::2].tolist(), (changes[1::2] + 1).tolist(), strict=True):
-        relays.append(
-            [Block.of(windows, w, w + 1)._replace(any_cut=True) for w in range(first, last)]
-        )
+        relays.append(range(first, last))
         in_relay[first:last] = True
         edges += [first, last]
     pairs = pairwise(sorted(set(edges)))

@@ -153,20 +153,27 @@ class Pass:
         if not seams_agree(seams, cut, tolerance):
             raise _SeamsDiffer
 
-    def _relay(self, pieces: list[Block]) -> None:
+    def _relay(self, pieces: range) -> None:
         """Hand the prediction forward from piece to piece, and then the answer back."""
-        entries, goes_back = [self.log_entry], self.mode in _GOING_BACK
-        mode, visit = SCORE if self.mode == SMOOTH else self.mode, None if goes_back else self.visit
-        for piece in pieces[:-1] if goes_back else pieces:
-            seams, statistics = self._run(piece, mode, Ends(entries[-1]), visit)
-            self.total = add_statistics(self.total, statistics) if visit else self.total
-            self.log_exit = seams[0, CLOSING, PREDICTION]
-            entries.append(self.log_exit)
-        final = Ends().final
-        for piece in reversed(pieces if goes_back else []):
-            seams, statistics = self._run(piece, self.mode, Ends(entries.pop(), final), self.visit)
-            self.total = add_statistics(self.total, statistics) if self.visit else None
-            final = seams[0, OPENING, ANSWER]
+        ends = Ends(self.log_entry)
+        if self.mode not in _GOING_BACK:
+            for w in pieces:
+                self.log_exit = self._run_piece(w, self.mode, ends, self.visit)[CLOSING, PREDICTION]
+                ends = Ends(self.log_exit)
+            return
+        entries, mode = [self.log_entry], SCORE if self.mode == SMOOTH else self.mode
+        for w in pieces[:-1]:
+            entries.append(self._run_piece(w, mode, Ends(entries[-1]), None)[CLOSING, PREDICTION])
+        for w in reversed(pieces):
+            seams = self._run_piece(w, self.mode, Ends(entries.pop(), ends.final), self.visit)
+            ends = Ends(final=seams[OPENING, ANSWER])
+
+    def _run_piece(self, w: int, mode: int, ends: Ends, visit: Any) -> np.ndarray:
+        block = Block.of(self.windows, w, w + 1)._replace(any_cut=True)
+        seams, statistics = self._run(block, mode, ends, visit)
+        if visit:
+            self.total = add_statistics(self.total, statistics)
+        return seams[0]
 
     def _run(self, block: Block, mode: int, ends: Ends, visit: Any) -> tuple[np.ndarray, Any]:
         """A block's seams, and what `visit` makes of it."""

@@ -25,7 +25,7 @@ from fastkernels.kernels.simd import (
     zeros,
 )
 from fastkernels.kernels.trellis.batch import MODELS
-from fastkernels.kernels.trellis.mixing import _filter, _read_likelihoods, _smooth
+from fastkernels.kernels.trellis.mixing import filter_lanes, read_likelihoods, smooth_lanes
 from fastkernels.kernels.vmath import exp, log
 
 FLOATS = np.empty(0)
@@ -110,9 +110,9 @@ def _infer(
         for j in range(2):
             store(exp(gather(offsets, log_trans, (i, j, 0))), trans, (i, j, 0))
             store(zeros(MODELS, flows), flows, (i, j, 0))
-    score = _read_likelihoods(by_state, table, 0, len(columns), table) + _filter(trans, table)
+    score = read_likelihoods(by_state, table, 0, len(columns), table) + filter_lanes(trans, table)
     if not causal:
-        _smooth(trans, table, by_state, flows)
+        smooth_lanes(trans, table, by_state, flows)
     return score
 
 

@@ -54,10 +54,10 @@ def mixing_batch_pass(
             for j in range(n_states):
                 store(exp(load_first(MODELS, log_trans, (i, j, m), live)), trans, (i, j, 0))
                 store(zeros(MODELS, flows), flows, (i, j, 0))
-        score = _read_likelihoods(log_start, table, m, live, beliefs) + _filter(trans, beliefs)
+        score = read_likelihoods(log_start, table, m, live, beliefs) + filter_lanes(trans, beliefs)
         store_first(score, scores, m, live)
         if len(counts):
-            _smooth(trans, beliefs, ratios, flows)
+            smooth_lanes(trans, beliefs, ratios, flows)
             for i in range(n_states):
                 for j in range(n_states):
                     store_first(load(MODELS, flows, (i, j, 0)), counts, (i, j, m), live)
@@ -67,7 +67,7 @@ def mixing_batch_pass(
 
 
 @inline
-def _read_likelihoods(
+def read_likelihoods(
     log_start: np.ndarray, table: np.ndarray, m: int, live: int, likelihoods: np.ndarray
 ) -> Vector:
     """Each step's likelihoods over their peak, times the start at first. Returns Σ log peak."""
@@ -97,7 +97,7 @@ def _predict(trans: np.ndarray, beliefs: np.ndarray, t: int, j: int) -> Vector:
 
 
 @inline
-def _filter(trans: np.ndarray, beliefs: np.ndarray) -> Vector:
+def filter_lanes(trans: np.ndarray, beliefs: np.ndarray) -> Vector:
     """Turn likelihoods into filtered probabilities, and return the log of all the normalisers."""
     score, product = zeros(MODELS, trans), full(MODELS, trans, 1.0)
     for t in range(len(beliefs)):
@@ -117,7 +117,9 @@ def _filter(trans: np.ndarray, beliefs: np.ndarray) -> Vector:
 
 
 @inline
-def _smooth(trans: np.ndarray, beliefs: np.ndarray, ratios: np.ndarray, flows: np.ndarray) -> None:
+def smooth_lanes(
+    trans: np.ndarray, beliefs: np.ndarray, ratios: np.ndarray, flows: np.ndarray
+) -> None:
     """Turn filtered probabilities into posteriors, and add up the flow along each arc."""
     for t in range(len(beliefs) - 2, -1, -1):
         for j in range(len(trans)):
