@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkernels.engine.checks import check_memory
-from fastkernels.kernels.simd.tiles import TileName
+from fastkernels.kernels.simd.tiles import TileName, whole_vectors
 from fastkernels.kernels.trellis.arcs import Arcs, describe, list_arcs
+from fastkernels.kernels.trellis.band import MOST_DIAGONALS, Band
 from fastkernels.kernels.trellis.distributions import first_bad_row, normalize_rows
 from fastkernels.kernels.trellis.logspace import TRUSTED_SUM, LogArcs
 from fastkernels.kernels.trellis.sampling import draw_paths
@@ -121,6 +122,24 @@ class Chain:
         if tile not in self._panels:
             self._panels[tile] = Panels(self.trans, self.log_trans, tile)
         return self._panels[tile]
+
+    @cached_property
+    def band(self) -> Band | None:
+        """The diagonals of a left-right chain that has only a few."""
+        n = self.n_states
+        if not (
+            self.one_way and self.implementation == "scaling" and self.n_arcs <= MOST_DIAGONALS * n
+        ):
+            return None
+        sources, targets = (self.log_trans > -np.inf).nonzero()
+        jumps = np.array(sorted({0, *(targets - sources).tolist()}))
+        if jumps[0] < 0 or len(jumps) > MOST_DIAGONALS:
+            return None
+        log_weights = np.full((len(jumps), whole_vectors(n)), -np.inf)
+        log_weights[jumps.searchsorted(targets - sources), targets] = self.log_trans[
+            sources, targets
+        ]
+        return jumps, log_weights
 
     @cached_property
     def log_arcs(self) -> LogArcs:

@@ -18,7 +18,8 @@ _MARGINS_PER_WINDOW = 12
 _LATTICE_VALUES = 1 << 19  # steps × states of one window, at most
 _WINDOW_BYTES = 4 << 20
 _EXP_WORK = 40
-_MANY_STATES = 48
+_LONE_WINDOW = 1024
+_MANY_STATES, _FEW_WINDOWS = 48, 8
 _LONE_STEP_WORK = 400  # what could be done while one step waits for the one before
 _SMALLEST_CUT_WORK = 6e5
 
@@ -39,7 +40,7 @@ class Block(NamedTuple):
 
 
 class Plan(NamedTuple):
-    tile: TileName
+    tile: TileName | None  # None for the band kernels, which take one window at a time
     windows: np.ndarray
     blocks: list[Block]  # independent of each other
     relays: list[range]  # each is the windows of one long sequence, which must be taken in turn
@@ -52,6 +53,7 @@ class Job(NamedTuple):
     step_work: float
     step_bytes: float
     in_logs: bool
+    is_band: bool
     looks_ahead: bool
     margin: int  # 0 if long sequences must be walked from end to end
 
@@ -60,43 +62,60 @@ class Job(NamedTuple):
         cls, chain: Chain, row_work: float, step_bytes: float, looks_ahead: bool, attempt: int
     ) -> "Job":
         """Margins grow with each attempt, and the last needs none."""
-        n, in_logs = chain.n_states, not chain.rescalable
-        work = min(2 * REGISTER_LANES * chain.n_arcs, n * (n + 4)) + 30 + 80 * n * in_logs
+        n, in_logs, is_band = (
+            chain.n_states,
+            not chain.rescalable,
+            chain.one_way and bool(chain.band),
+        )
+        work = (
+            min(2 * REGISTER_LANES * chain.n_arcs, n * (n + 4)) + 30 + 2 * _EXP_WORK * n * in_logs
+        )
         if chain.implementation == "log":
             work += _EXP_WORK * chain.n_arcs
         can_cut = attempt < len(_MARGIN_GROWTH) and not chain.one_way
         margin = _MARGIN_GROWTH[attempt] * chain.memory if can_cut else 0
-        return cls(n, row_work + work * (1 + looks_ahead), step_bytes, in_logs, looks_ahead, margin)
+        work = row_work + work * (1 + looks_ahead)
+        return cls(n, work, step_bytes, in_logs, is_band, looks_ahead, margin)
+
+    @property
+    def largest_window(self) -> int:
+        """Memory and Ctrl-C both limit it."""
+        by_memory = min(_LATTICE_VALUES / self.n_states, _WINDOW_BYTES / self.step_bytes)
+        return max(int(min(by_memory, LARGEST_BLOCK_WORK / self.step_work)), 64)
 
 
 def make_plan(bounds: np.ndarray, job: Job) -> Plan:
-    n_steps, n_sequences, margin = int(bounds[-1]), len(bounds) - 1, job.margin
-    most_windows = max(n_sequences, n_steps // (4 * margin) if margin else 0)
-    # With many states and few windows, a tile of fewer and longer rows wastes less.
-    tile = name_tile(job.n_states, 4 if job.n_states > _MANY_STATES and most_windows < 8 else 2)
+    n_steps, tile = int(bounds[-1]), _choose_tile(bounds, job)
     if n_steps * (job.step_work + _LONE_STEP_WORK) < _SMALLEST_CUT_WORK:
         windows = cut_windows(bounds, n_steps, 0, 0)
         return Plan(tile, windows, [Block.of(windows, 0, len(windows))], [])
 
-    side_by_side = max(tile_rows(len(tile)), REGISTER_LANES * job.in_logs)
+    side_by_side = max(tile_rows(len(tile)), REGISTER_LANES * job.in_logs) if tile else 1
     n_blocks = block_count(n_steps * job.step_work, n_steps * job.step_bytes)
-    # Memory and Ctrl-C both limit a window.
-    limits = (
-        _LATTICE_VALUES / job.n_states,
-        _WINDOW_BYTES / job.step_bytes,
-        LARGEST_BLOCK_WORK / job.step_work,
-    )
-    largest = max(int(min(limits)), 64)
-    if not margin:  # a lone sequence gains nothing from lattices that outgrow the cache
-        windows = cut_windows(bounds, largest if n_sequences > 1 else min(largest, 1024), 0, 1)
+    largest, margin = job.largest_window, job.margin
+    if not margin:
+        if tile and len(bounds) == 2:  # a lone sequence leaves lattices mostly empty
+            largest = min(largest, _LONE_WINDOW)
+        windows = cut_windows(bounds, largest, 0, 1)
         return _with_relays(tile, windows, _block_edges(windows, n_blocks, side_by_side))
-    size = _even_size(
-        n_steps, min(margin * _MARGINS_PER_WINDOW, largest), side_by_side * min(n_blocks, 2)
-    )
-    size = max(size, min(2 * margin, largest))
+    size = min(margin * _MARGINS_PER_WINDOW, largest)
+    size = max(_even_size(n_steps, size, side_by_side * min(n_blocks, 2)), min(2 * margin, largest))
     windows = cut_windows(bounds, size, margin, margin if job.looks_ahead else 1)
     edges = _block_edges(windows, n_blocks, side_by_side)
     return Plan(tile, windows, [Block.of(windows, *pair) for pair in pairwise(edges)], [])
+
+
+def _choose_tile(bounds: np.ndarray, job: Job) -> TileName | None:
+    n_steps, n_sequences = int(bounds[-1]), len(bounds) - 1
+    if job.is_band:
+        # Few states fill a vector poorly. Many short sequences then do better side by side.
+        fills_lanes = n_sequences >= _FEW_WINDOWS and n_steps < n_sequences * job.largest_window
+        if job.n_states > REGISTER_LANES or not fills_lanes:
+            return None
+    most_windows = max(n_sequences, n_steps // (4 * job.margin) if job.margin else 0)
+    # With many states and few windows, a tile of fewer and longer rows wastes less.
+    is_wide = job.n_states > _MANY_STATES and most_windows < _FEW_WINDOWS
+    return name_tile(job.n_states, 4 if is_wide else 2)
 
 
 def _even_size(n_steps: int, largest: int, multiple: int) -> int:
@@ -114,7 +133,7 @@ def _block_edges(windows: np.ndarray, n_blocks: int, multiple: int) -> list[int]
     return sorted({*np.minimum(groups * multiple, len(windows)).tolist(), len(windows)})
 
 
-def _with_relays(tile: TileName, windows: np.ndarray, edges: list[int]) -> Plan:
+def _with_relays(tile: TileName | None, windows: np.ndarray, edges: list[int]) -> Plan:
     continues = windows[:, LAST] < windows[:, END]
     changes = np.flatnonzero(np.diff(continues, prepend=False))
     relays, in_relay = [], np.zeros(len(windows), bool)

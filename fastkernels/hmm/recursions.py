@@ -8,6 +8,7 @@ import numpy as np
 from fastkernels.hmm.chain import Chain, Panels, lowest_finite
 from fastkernels.hmm.emissions import Evidence
 from fastkernels.hmm.plans import Block
+from fastkernels.kernels.trellis.band_passes import band_pass, band_viterbi_pass
 from fastkernels.kernels.trellis.passes import rescaled_pass
 from fastkernels.kernels.trellis.reference import log_pass
 from fastkernels.kernels.trellis.rescaled import SAFE_FACTOR
@@ -40,7 +41,7 @@ class Results(NamedTuple):
 
 def recurse(
     chain: Chain,
-    panels: Panels,
+    panels: Panels | None,
     evidence: Evidence,
     block: Block,
     ends: Ends,
@@ -50,10 +51,17 @@ def recurse(
     continues = ends.log_entry is not None
     steps = (evidence.log_table, evidence.symbols, block.windows, block.order, block.longest)
     edges = (ends.log_entry if continues else chain.log_start, ends.final)
-    if mode == VITERBI:
+    if panels is None and mode != PREDICT:
+        in_turn = (chain.band, evidence.log_table, evidence.symbols, block.windows, block.longest)
+        if mode == VITERBI:
+            band_viterbi_pass(*in_turn, *edges, *results[:3])
+        else:
+            band_pass(*in_turn, *edges, mode, *results)
+        return
+    if panels and mode == VITERBI:
         viterbi_pass(panels.tile, *panels.for_viterbi, *steps, *edges, continues, *results[:3])
         return
-    if chain.rescalable and mode != PREDICT:
+    if panels and chain.rescalable and mode != PREDICT:
         if _try_rescaled(chain, panels, evidence, block, ends, mode, results):
             return
         results.counts[:] = 0

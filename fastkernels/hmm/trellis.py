@@ -125,7 +125,7 @@ class Pass:
     def _follow(self, plan: Plan) -> None:
         self.windows, self.window_scores = plan.windows, np.empty(len(plan.windows))
         self.total: Any = None
-        self._panels = self.chain.panels(plan.tile)
+        self._panels = self.chain.panels(plan.tile) if plan.tile else None
         self._open_seam: np.ndarray | None = None
         for_each(self._take, plan.blocks, self.sequences.n_jobs, self._merge)
         for pieces in plan.relays:
@@ -188,7 +188,7 @@ class Pass:
             self.window_scores[block.span],
             np.zeros((len(windows), 2, 2, n)) if has_seams else _NO_SEAMS,
             self.answers[first:last] if len(self.answers) else self._room_for(last - first, mode),
-            np.zeros((n, self._panels.width))
+            np.zeros((n, self._panels.width if self._panels else n))
             if self.count_transitions and mode == SMOOTH
             else _NO_ROWS,
         )

@@ -34,6 +34,17 @@ def test_inference(name, kind, implementation):
     assert_allclose(ours.get_stationary_distribution(), theirs.get_stationary_distribution())
 
 
+def test_left_right_models_break_ties_alike():
+    ours, theirs = pair("CategoricalHMM", None)
+    for model in (ours, theirs):
+        model.startprob_ = np.array([1.0, 0, 0])
+        model.transmat_ = np.array([[0.5, 0.5, 0], [0, 0.5, 0.5], [0, 0, 1]])
+        model.emissionprob_ = np.array([[0.5, 0.5], [0.5, 0.5], [0.9, 0.1]])
+    X, lengths = np.random.default_rng(0).integers(2, size=(600, 1)), [12] * 50
+    assert_array_equal(ours.predict(X, lengths), theirs.predict(X, lengths))
+    assert_same_fit(ours, theirs, X)
+
+
 def assert_same_fit(ours, theirs, X):
     ours.fit(X, LENGTHS), theirs.fit(X, LENGTHS)
     if getattr(theirs, "covariance_type", "") == "spherical" and not hasattr(theirs, "n_mix"):

@@ -89,6 +89,7 @@ def test_ragged_batches_are_their_sequences_one_by_one(n_states, implementation)
 CHAINS_THAT_REMEMBER = {
     "identity": np.eye(3),
     "left-right": [[0.999, 0.001, 0], [0, 0.999, 0.001], [0, 0, 1]],
+    "right-left": [[1, 0, 0], [0.001, 0.999, 0], [0, 0.001, 0.999]],
     "cycle": np.roll(np.eye(3), 1, axis=1),
     "two islands": [[0.5, 0.5, 0], [0.3, 0.7, 0], [0, 0, 1]],
     "very sticky": np.eye(3) * (1 - 3e-9) + 1e-9,
@@ -179,3 +180,18 @@ def test_values_at_the_edge_of_underflow(seed):
         faint = rng.random(logs.shape) < rng.choice([0, 0.02, 0.3, 0.9])
         logs -= faint * rng.uniform(0, rng.choice([30, 200, 420, 800]), logs.shape)
     check(problem, summed(problem, lengths), lengths=lengths)
+
+
+@pytest.mark.parametrize("spread", [1, 40, 3000])
+@pytest.mark.parametrize(
+    ("n_states", "jumps"),
+    [(2, [0, 1]), (8, [0, 1, 2]), (9, [1, 3]), (21, [0, 1, 11]), (12, range(12))],
+)
+def test_left_right_chains_match_the_recursion(n_states, jumps, spread):
+    rng, lengths = np.random.default_rng(n_states), [1, 2, 3, 9, 31, 32, 33, 400]
+    start, _, table = oracles.random_problem(rng, n_states, sum(lengths), 0.5, spread)
+    trans = sum(np.eye(n_states, k=jump) for jump in jumps) * rng.random((n_states, n_states))
+    trans[-1, -1] = 1
+    problem = start, oracles.log(trans / trans.sum(axis=1, keepdims=True)), table
+    check(problem, summed(problem, lengths), lengths=lengths)
+    check((*problem[:2], table[:90]), oracles.recurse(*problem[:2], table[:90]))

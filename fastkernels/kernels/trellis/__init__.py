@@ -2,5 +2,6 @@
 
 Each step of a recursion waits for the one before, so kernels advance several *windows* (sequences,
 or pieces of a long one) side by side. `logspace` is the reference; `rescaled` is faster and says
-when it cannot vouch for its answer. Nothing here checks its input: see `fastkernels.hmm.functions`.
+when it cannot vouch for its answer. `band` serves left-right chains.
+Nothing here checks its input: see `fastkernels.hmm.functions`.
 """
