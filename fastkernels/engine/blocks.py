@@ -17,6 +17,10 @@ LARGEST_BLOCK_BYTES = 8 << 20  # a block may have to be copied
 USUAL_BLOCK_LIMIT = 64
 LONG_COLUMN = LARGEST_BLOCK_BYTES // 8
 
+# glibc hands freed memory back to the system, until it has seen one large array come and go.
+# Without this, every block would fault its scratch in again, at up to four times the cost.
+np.empty(30 << 20, np.uint8)
+
 
 def block_count(work: float, n_bytes: float, usual_limit: int = USUAL_BLOCK_LIMIT) -> int:
     """How many blocks to cut a job into: a power of two, which common core counts divide."""
@@ -42,7 +46,7 @@ def column_spans(n_rows: int) -> list[slice]:
     return split_rows(n_rows, 0, 8)
 
 
-def kernel_input(array: np.ndarray, dtype: DTypeLike = None) -> np.ndarray:
+def kernel_input(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
     """A C-contiguous, read-only view or copy, so that any input meets the same compiled code."""
     view = np.ascontiguousarray(array, dtype).view()
     view.setflags(write=False)

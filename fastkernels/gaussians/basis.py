@@ -8,14 +8,18 @@ import numpy as np
 from fastkernels.engine.blocks import kernel_input
 from fastkernels.engine.checks import check_finite
 from fastkernels.engine.rows import map_rows
-from fastkernels.gaussians.densities import Densities
+from fastkernels.gaussians.densities import scoring_work, untied
 from fastkernels.kernels.gaussian.basis import GAUSSIAN, R4_LOG_R, THIN_PLATE, network
 
 ACTIVATIONS = {"gaussian": GAUSSIAN, "thin_plate": THIN_PLATE, "r4logr": R4_LOG_R}
+_NO_LAYER = {
+    dtype: (kernel_input(np.empty((0, 0), dtype)), kernel_input(np.empty(0, dtype)))
+    for dtype in (np.float32, np.float64)
+}
 
 
 class Basis:
-    """φ(r) for each unit, where r = ‖Uᵀ((x - offset) / scale - centre)‖."""
+    """φ(r) for each unit, where r = ‖Uᵀ((x - offset) / scale - centre)‖, with its own U."""
 
     def __init__(
         self,
@@ -27,19 +31,22 @@ class Basis:
         dtype: Any = np.float64,
     ) -> None:
         self.n_units, self.dtype = len(centres), dtype
-        densities = Densities(np.ones((1, self.n_units)), centres, factors, dtype)
-        densities.log_norms[:] = 0  # which leaves -r²/2
-        self.row_work = densities.row_work
+        self.row_work = scoring_work(centres, factors, dtype)
+        units = untied(
+            kernel_input(centres, dtype),
+            kernel_input(factors, dtype),
+            np.zeros((1, self.n_units), dtype),
+        )
         scaling = kernel_input(offset, dtype), kernel_input(scale, dtype)
-        self._hidden_layer = *scaling, densities.components, ACTIVATIONS[activation]
+        self._hidden_layer = *scaling, units, ACTIVATIONS[activation]
 
     def fill(self, X: np.ndarray, out: np.ndarray, coef: Any = None, intercept: Any = None) -> None:
         """Fill `out` with a block's basis functions, or with the layer's outputs if there is one.
 
         An integer `out` gets the number of the largest output.
         """
-        coef = kernel_input(np.empty((0, 0)) if coef is None else coef, self.dtype)
-        intercept = kernel_input(np.empty(0) if intercept is None else intercept, self.dtype)
+        if coef is None:
+            coef, intercept = _NO_LAYER[self.dtype]
         if out.dtype == np.int64:
             targets = np.empty((0, 0), self.dtype), out
         else:
@@ -57,6 +64,8 @@ class Basis:
     ) -> Any:
         """φ coefᵀ + intercept, or with `labels` the number of the largest."""
         shape, dtype = ((), np.int64) if labels else (coef.shape[:-1], self.dtype)
-        coef = coef.reshape(-1, self.n_units)
-        fill = partial(self.fill, coef=coef, intercept=np.reshape(intercept, len(coef)))
+        coef = kernel_input(coef, self.dtype).reshape(-1, self.n_units)
+        fill = partial(
+            self.fill, coef=coef, intercept=kernel_input(intercept, self.dtype).reshape(len(coef))
+        )
         return map_rows(fill, X, shape, dtype, self.row_work + coef.size, n_jobs, self.dtype)

@@ -38,6 +38,11 @@ def scoring_work(means: np.ndarray, factors: np.ndarray, dtype: Any) -> float:
     return work / 2 if dtype is np.float32 else work
 
 
+def untied(means: np.ndarray, factors: np.ndarray, log_norms: np.ndarray) -> Components:
+    """Components that each have a factor of their own."""
+    return Components(means, factors, log_norms, *_UNTIED[means.dtype.type])
+
+
 class Densities:
     """Weighted Gaussian densities, for blocks of rows in `dtype`. NaN is marginalised.
 
@@ -57,9 +62,7 @@ class Densities:
         if not log_normalizers(weights, self.factors, d, self.log_norms):
             self.factors = kernel_input(_as_upper_triangles(factors), precision)
             log_normalizers(weights, self.factors, d, self.log_norms)
-        self.components = Components(
-            self.centres, self.factors, self.log_norms, *_UNTIED[precision]
-        )
+        self.components = untied(self.centres, self.factors, self.log_norms)
         self.row_work = scoring_work(means, factors, precision)
         self.tied = len(factors) < len(means)
         self._one_scatter = False

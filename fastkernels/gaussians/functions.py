@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkernels.engine.checks import check_choice, check_number, check_weights, float_type
+from fastkernels.engine.checks import check_choice, check_number, float_type
 from fastkernels.engine.cluster import is_dask
 from fastkernels.engine.rows import as_data
+from fastkernels.engine.targets import check_weights
 from fastkernels.gaussians.basis import Basis
 from fastkernels.gaussians.densities import Densities
 from fastkernels.gaussians.parameters import COVARIANCE_TYPES, Gaussians, check_shape, public_shape
@@ -82,6 +83,7 @@ def gaussian_basis(
     check_number("smoothing", smoothing, np.finfo(float).tiny)
     rows, given = _checked(X, centers, covariances, covariance_type)
     d, factors = rows.shape[1], given.factors / np.sqrt(smoothing)
+    factors = factors.repeat(len(given.means) // len(factors), axis=0)
     basis = Basis(np.zeros(d), np.ones(d), given.means, factors, "gaussian", float_type(rows))
     return basis.values(rows, n_jobs)
 

@@ -10,8 +10,8 @@ from fastkernels.engine.threads import for_each
 from fastkernels.kernels.gaussian.kmeans import lloyd_steps, seed_centres
 from fastkernels.kernels.simd import WIDE
 
-_MAX_ITER = 100
-_TOLERANCE = 5e-4  # for d × the relative fall in inertia, which is twice the gain in log-likelihood
+_MAX_ITER = 40
+_TOLERANCE = 1e-3  # for d × the relative fall in inertia, which is twice the gain in log-likelihood
 
 
 def kmeans_centres(
@@ -27,9 +27,20 @@ def kmeans_centres(
     With max_iter=0 they are the k-means++ seeds.
     """
     sample = without_gaps(sample, count)
+    if count == 1 and max_iter:
+        groups = [(sample.X[rows], sample.weights[rows]) for rows in sample.group_rows()]
+        return np.array([np.einsum("n,nd", w, X, dtype=np.float64) / w.sum() for X, w in groups])
     origin = sample.X[0]
-    scaled = sample._replace(X=kernel_input((sample.X - origin) / spread, sample.X.dtype))
-    return kmeans(scaled, count, rng, max_iter, n_jobs)[0] * spread + origin
+    return (
+        kmeans(rescaled(sample, origin, spread), count, rng, max_iter, n_jobs)[0] * spread + origin
+    )
+
+
+def rescaled(sample: Block, origin: np.ndarray, spread: np.ndarray) -> Block:
+    """The sample as (x - origin) / spread, in the dtype of `origin`."""
+    X = sample.X - origin
+    X *= (1 / spread).astype(X.dtype)
+    return sample._replace(X=kernel_input(X))
 
 
 def without_gaps(sample: Block, count: int) -> Block:

@@ -14,7 +14,8 @@ from fastkernels.gaussians.parameters import Floor, relative_floor
 
 SMALLEST_SAMPLE = 2048
 ROWS_PER_CENTRE = 48
-_COLUMN_SAMPLE = 1024
+_COLUMN_SAMPLE = 384
+_GOLDEN_FRACTIONS = np.arange(_COLUMN_SAMPLE) * (5**0.5 - 1) / 2 % 1
 _QUANTILE_BINS = 16
 _NORMAL_BIN_WIDTH = 3.15 / _QUANTILE_BINS  # the median width of those bins, for N(0, 1)
 _CONSTANT_COLUMN_FLOOR = 1e-6
@@ -54,7 +55,7 @@ def column_spread(X: np.ndarray, *, common: bool) -> np.ndarray:
 def describe_columns(X: np.ndarray) -> Columns:
     """Measure the columns of a sample, ignoring NaN."""
     check_finite(X, allow_nan=True)
-    ordered = X[:: -(-len(X) // _COLUMN_SAMPLE)].T.astype(np.float64, order="C")
+    ordered = _spaced_rows(X, _COLUMN_SAMPLE).T.astype(np.float64, order="C")
     ordered.sort()  # NaN goes last
     last = np.maximum((ordered == ordered).sum(axis=1) - 1, 0)
     places = last[:, None] * np.arange(_QUANTILE_BINS + 1) // _QUANTILE_BINS
@@ -77,6 +78,13 @@ def describe_columns(X: np.ndarray) -> Columns:
     return Columns(spread, resolution)
 
 
+def _spaced_rows(X: np.ndarray, count: int) -> np.ndarray:
+    """Rows from all over X. A fixed stride could fall in step with a cycle in the data."""
+    return (
+        X if len(X) <= count else X.take((_GOLDEN_FRACTIONS[:count] * len(X)).astype(int), axis=0)
+    )
+
+
 def _typical_gap(ordered: np.ndarray, quantile: float) -> np.ndarray:
     """A quantile of the positive gaps in each sorted row, or 0 if it has none."""
     if ordered.shape[1] < 2:
@@ -94,6 +102,7 @@ def on_sample(
     Small groups are taken whole. The sample has weights, and none of them is zero.
     """
     rates = max(SMALLEST_SAMPLE, ROWS_PER_CENTRE * n_centres) / np.maximum(group_sizes, 1)
+    rates[rates > 0.5] = 1  # remote rows would bring the sample up to about the whole
     work = 40 * d + 200 if rates.min() < 1 else 0
     return data.total(partial(_draw, rates=rates), work, partial(_use_joined, use))
 
@@ -123,7 +132,7 @@ def _share(values: np.ndarray) -> np.ndarray:
 
 def _remoteness(X: np.ndarray) -> np.ndarray:
     """Each row's squared distance from the middle of the block, in standard deviations."""
-    pilot = np.nan_to_num(X[:: -(-len(X) // 128)].astype(np.float64), posinf=0, neginf=0)
+    pilot = np.nan_to_num(_spaced_rows(X, 64).astype(np.float64), posinf=0, neginf=0)
     with np.errstate(over="ignore", invalid="ignore"):
         spread = pilot.std(axis=0)
     factors = 1 / np.where((spread > 0) & (spread < np.inf), spread, 1e-6)

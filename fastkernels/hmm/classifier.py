@@ -6,18 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 
-from fastkernels.engine.checks import (
-    all_or_nothing,
-    check_choice,
-    check_fitted,
-    check_n_jobs,
-    encode_labels,
-)
+from fastkernels.engine.checks import all_or_nothing, check_fitted, check_n_jobs
 from fastkernels.engine.scores import Classifier
+from fastkernels.engine.targets import class_priors, encode_labels
 from fastkernels.hmm import queries
 from fastkernels.hmm.base import BaseHMM
 from fastkernels.hmm.categorical import CategoricalHMM
-from fastkernels.hmm.chain import check_distributions, log_of
+from fastkernels.hmm.chain import log_of
 from fastkernels.hmm.distributed import is_distributed
 from fastkernels.hmm.gaussian import GaussianHMM
 from fastkernels.hmm.sequences import Sequences, check_collection
@@ -72,7 +67,7 @@ class HMMClassifier(Classifier, BaseEstimator):
         template = self._template()
         sequences = self._checked(X, template, reset=True)
         self.classes_, groups = encode_labels(y, len(sequences))
-        self.priors_ = self._checked_priors(np.bincount(groups))
+        self.priors_ = class_priors(self.priors, np.bincount(groups))
         if isinstance(template, CategoricalHMM):  # every class must know every symbol
             kept = template._kept_values()
             template.set_params(**template.survey(sequences, Census.of(sequences), kept))
@@ -108,14 +103,6 @@ class HMMClassifier(Classifier, BaseEstimator):
         """Each sequence's most probable class."""
         best = self.predict_log_proba(X).argmax(axis=1)
         return self.classes_[best]
-
-    def _checked_priors(self, counts: np.ndarray) -> np.ndarray:
-        if not isinstance(self.priors, str | None):
-            return check_distributions("priors", self.priors, counts.shape)
-        check_choice("priors (unless numbers)", self.priors, (None, "uniform"))
-        return (
-            counts / counts.sum() if self.priors is None else np.full(len(counts), 1 / len(counts))
-        )
 
     def _template(self) -> BaseHMM:
         if not isinstance(self.hmm, BaseHMM | None):

@@ -18,10 +18,6 @@ from fastkernels.kernels.trellis.windows import PREDICT, SMOOTH, VITERBI
 
 _SAFE_LOG = math.log(SAFE_FACTOR)
 
-# glibc hands freed memory back to the system, until it has seen one large array come and go.
-# Without this, every block would fault its lattices in again, at up to four times the cost.
-np.empty(30 << 20, np.uint8)
-
 
 class Ends(NamedTuple):
     """What is known at the ends of a piece of a longer sequence."""

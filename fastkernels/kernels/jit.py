@@ -34,7 +34,10 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def step(function: Callable[..., Any]) -> Any:
-    """Compile a part of a kernel. It cannot allocate, and Python cannot call it."""
+    """Compile a part of a kernel. It cannot allocate, and Python cannot call it.
+
+    It counts no references, so it must not return an array that it was given, even in a tuple.
+    """
     return njit(**_INTERNAL)(function)
 
 

@@ -5,18 +5,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkernels.engine.checks import (
-    all_or_nothing,
-    check_fitted,
-    check_rows,
-    check_weights,
-    encode_labels,
-    float_type,
-)
+from fastkernels.engine.checks import all_or_nothing, check_fitted, check_rows, float_type
 from fastkernels.engine.rows import as_data, group_totals, labels_of
 from fastkernels.engine.scores import Classifier
+from fastkernels.engine.targets import check_weights, class_priors, encode_labels
 from fastkernels.gaussians.fitting import fit_mixtures
-from fastkernels.gaussians.parameters import check_shape
 from fastkernels.gaussians.settings import Settings
 from fastkernels.kernels.gaussian.evaluate import LABELS, LOG_POSTERIORS, POSTERIORS
 from fastkernels.mixture.base import MixtureModel
@@ -94,7 +87,7 @@ class GMMClassifier(Classifier, MixtureModel):
                 f"The class {self.classes_.tolist()[sizes.argmin()]!r} has {sizes.min()} sample(s) "
                 f"with weight, too few for n_components={self.n_components}."
             )
-        self.priors_ = self._checked_priors(masses)
+        self.priors_ = class_priors(self.priors, masses)
         dtype = float_type(rows)
         fit = fit_mixtures(data, totals, rows.shape[1], dtype, settings, self.random_state)
         self._keep(fit.gaussians, (n_classes,), dtype)
@@ -102,18 +95,6 @@ class GMMClassifier(Classifier, MixtureModel):
         self.n_iter_ = np.array([len(history) for history in fit.histories])
         fit.warn(self.max_iter, sizes)
         return self
-
-    def _checked_priors(self, masses: np.ndarray) -> np.ndarray:
-        if self.priors is None:
-            return masses / masses.sum()
-        if isinstance(self.priors, str):
-            if self.priors != "uniform":
-                raise ValueError(f"priors must be None, 'uniform' or numbers; got {self.priors!r}.")
-            return np.full(len(masses), 1 / len(masses))
-        priors = check_shape("priors", self.priors, masses.shape)
-        if priors.min() < 0 or abs(priors.sum() - 1) > 1e-6:
-            raise ValueError(f"priors must be non-negative and sum to 1; got {priors}.")
-        return priors.copy()
 
     def _posterior(self, X: ArrayLike, what: int) -> np.ndarray:
         check_fitted(self, "priors_")

@@ -11,11 +11,11 @@ from fastkernels.engine.checks import (
     check_fitted,
     check_number,
     check_rows,
-    check_weights,
     float_type,
     random_generator,
 )
 from fastkernels.engine.rows import as_data, group_totals, map_rows
+from fastkernels.engine.targets import check_weights
 from fastkernels.gaussians.drawing import draw
 from fastkernels.gaussians.fitting import fit_mixtures
 from fastkernels.gaussians.parameters import (

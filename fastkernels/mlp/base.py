@@ -18,9 +18,9 @@ from fastkernels.engine.checks import (
     check_memory,
     check_n_jobs,
     check_number,
-    check_weights,
     float_type,
 )
+from fastkernels.engine.targets import check_weights
 from fastkernels.kernels.network.activations import ACTIVATIONS, EXP
 from fastkernels.kernels.network.backprop import Network
 from fastkernels.kernels.network.losses import LOSSES

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastkernels.engine.blocks import LARGEST_BLOCK_WORK, USUAL_BLOCK_WORK, kernel_input
-from fastkernels.engine.checks import check_weights, random_generator
+from fastkernels.engine.checks import random_generator
 from fastkernels.engine.em import progress
+from fastkernels.engine.targets import check_weights
 from fastkernels.engine.threads import for_each, thread_count
 from fastkernels.kernels.network.perceptron import Units, correct_mistakes
 from fastkernels.mlp.forward import forward

@@ -14,10 +14,10 @@ from fastkernels.engine.checks import (
     check_memory,
     check_n_jobs,
     check_number,
-    encode_labels,
     float_type,
 )
 from fastkernels.engine.scores import Classifier
+from fastkernels.engine.targets import encode_labels
 from fastkernels.kernels.network.perceptron import Units
 from fastkernels.mlp.forward import forward, strongest
 from fastkernels.mlp.inputs import (

@@ -7,18 +7,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_array
 
-from fastkernels.engine.checks import (
-    all_or_nothing,
-    check_choice,
-    check_fitted,
-    check_rows,
-    check_targets_given,
-    check_weights,
-    encode_labels,
-)
+from fastkernels.engine.checks import all_or_nothing, check_choice, check_fitted, check_rows
 from fastkernels.engine.cluster import is_dask
 from fastkernels.engine.rows import as_data, labels_of
 from fastkernels.engine.scores import Classifier, Regressor
+from fastkernels.engine.targets import check_targets_given, check_weights, encode_labels
 from fastkernels.rbf.network import Network
 
 

@@ -9,7 +9,7 @@ from fastkernels.engine.checks import check_finite
 from fastkernels.engine.rows import Block, Rows, group_totals
 from fastkernels.gaussians.densities import Densities
 from fastkernels.gaussians.fitting import refine
-from fastkernels.gaussians.kmeans import kmeans
+from fastkernels.gaussians.kmeans import kmeans, rescaled
 from fastkernels.gaussians.parameters import Floor, relative_floor
 from fastkernels.gaussians.sample import column_spread
 from fastkernels.gaussians.settings import Settings
@@ -61,7 +61,7 @@ def place_units(sample: Block, layout: Layout, rng: np.random.Generator) -> Unit
     check_finite(sample.X)
     offset = sample.X[0].astype(np.float64)
     scale = column_spread(sample.X, common=not layout.standardize)
-    sample = sample._replace(X=kernel_input((sample.X - offset) / scale))
+    sample = rescaled(sample, offset, scale)
 
     batches = [
         (_groups_of(sample, layout.counts == count), count)

@@ -5,21 +5,25 @@ import numpy as np
 from fastkernels.kernels.gaussian.densities import axis_aligned_log_densities
 from fastkernels.kernels.gaussian.softmax import best_of
 from fastkernels.kernels.gaussian.tiles import round_up
-from fastkernels.kernels.jit import kernel
+from fastkernels.kernels.jit import inline, kernel
 from fastkernels.kernels.simd import (
     NARROW,
     WIDE,
     accumulate,
     fma,
+    lane_bits,
     lanes,
+    load,
     load_first,
+    lowest_bit,
     maximum,
     scratch,
-    stack,
     store,
     total,
     zeros,
 )
+
+EMPTY_MASS = 1e-9  # what rounding may leave of weights that average 1
 
 
 @kernel
@@ -87,6 +91,15 @@ def seed_centres(
             closeness[at] = max(closeness[at], trial_closeness[best, s])
 
 
+@inline
+def _add_row(
+    X: np.ndarray, row: int, weight: float, k: int, sums: np.ndarray, masses: np.ndarray
+) -> None:
+    masses[k] += weight
+    for j in range(0, X.shape[1] if k else 0, lanes(NARROW, X)):
+        accumulate(load_first(NARROW, X, (row, j), X.shape[1] - j) * weight, sums, (k, j))
+
+
 @kernel
 def lloyd_steps(
     columns: np.ndarray,
@@ -107,25 +120,28 @@ def lloyd_steps(
     unit, no_norms = scratch(X, (count, 1, 1)), scratch(X, count)
     for k in range(count):
         unit[k, 0, 0] = 1.0
-    closeness, nearest = scratch(X, (count, width)), scratch(X, (2, width))
+    closeness, nearest = scratch(X, (count, width)), scratch(X, width)
+    # The sums are kept up to date, so a step visits only the samples that change cluster.
+    sums, masses = np.zeros((count + 1, round_up(d, width))), np.zeros(count + 1)
+    owners = scratch(X, stop - start + width)  # cluster number + 1, or 0 for none yet
     for _ in range(max_steps):
-        shifts, masses = scratch(X, (count, round_up(d, width))), scratch(weights, count)
         previous, inertia = inertia, 0.0
         for s in range(start, stop, width):
             axis_aligned_log_densities(columns, s, centres, unit, no_norms, 0, closeness, 0)
-            store(stack(best_of(closeness, count, 0)), nearest, (0, 0))
-            for lane in range(min(width, stop - s)):
-                k, weight = np.uintp(nearest[1, lane]), weights[np.uintp(s + lane)]
-                inertia -= 2 * weight * nearest[0, lane]
-                masses[k] += weight
-                for j in range(0, d, lanes(NARROW, X)):
-                    x = load_first(NARROW, X, (s + lane, j), d - j)
-                    accumulate(
-                        (x - load_first(NARROW, centres, (k, j), d - j)) * weight, shifts, (k, j)
-                    )
+            peak, best = best_of(closeness, count, 0)
+            weight = load_first(WIDE, weights, s, stop - s)
+            inertia -= 2 * total(weight * peak)
+            store(best + 1.0, nearest, 0)
+            moved = lane_bits((best + 1.0 != load(WIDE, owners, s - start)) & (weight > 0.0))
+            while moved:
+                row = s + lowest_bit(moved)
+                moved &= moved - 1
+                _add_row(X, row, -weights[row], int(owners[row - start]), sums, masses)
+                owners[row - start] = nearest[row - s]
+                _add_row(X, row, weights[row], int(owners[row - start]), sums, masses)
         for k in range(count):
-            for j in range(d if masses[k] > 0 else 0):
-                centres[k, j] += shifts[k, j] / masses[k]
+            for j in range(d if masses[k + 1] > EMPTY_MASS else 0):
+                centres[k, j] = sums[k + 1, j] / masses[k + 1]
         if previous - inertia <= tol * inertia:
             return inertia, True
     return inertia, False

@@ -51,8 +51,8 @@ def moment_space(X: np.ndarray, centres: np.ndarray, sums: Sums) -> MomentSpace:
     matrices = sums.second.shape[1] > 1
     dense = scratch(X, tile_shape(X, d if matrices and d > FEW_FEATURES else 0))
     sparse = scratch(X, (min(len(X), tile_rows(X)) if matrices else 0, padded.shape[1] | PADDING))
-    indices = np.empty(tile_rows(X) + len(centres), np.uintp)
-    return MomentSpace(padded, indices[: tile_rows(X)], indices[tile_rows(X) :], dense, sparse)
+    chosen, by_pairs = np.empty(tile_rows(X), np.uintp), np.empty(len(centres), np.intp)
+    return MomentSpace(padded, chosen, by_pairs, dense, sparse)
 
 
 @step
@@ -108,7 +108,7 @@ def add_moments(
 
     for features in range(0, d, CACHED_FEATURES):
         for number in range(n_by_pairs):
-            k = np.intp(space.by_pairs[number])
+            k = space.by_pairs[number]
             for j in range(features, min(features + CACHED_FEATURES, d), 2):
                 add_feature_pair(
                     tile, n, d, j, weights[k], space.centres[first + k], sums, first + k
