@@ -66,7 +66,7 @@ def kmeans(
     X, (n, d) = sample.X, sample.X.shape
     columns = np.zeros((d, n + WIDE.lane_count(X.itemsize)), X.dtype)
     columns[:, :n] = X.T
-    weights = (sample.weights * (n / sample.weights.sum())).astype(X.dtype, copy=False)
+    weights = sample.weights * (n / sample.weights.sum())
     closeness, groups = np.full(n, -np.inf, X.dtype), sample.group_rows()
     uniforms = rng.random((len(groups), count, 2 + int(math.log(count))))
     centres, inertias = np.empty((len(groups), count, d), X.dtype), [math.inf] * len(groups)

@@ -1,9 +1,7 @@
 """How kernels are compiled and cached. Every Numba option is chosen here."""
 
 import hashlib
-import logging
 import re
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -13,6 +11,8 @@ from typing import Any
 from numba import njit
 from numba.core import event
 
+from fastkernels.kernels.watcher import CompileWatcher
+
 # No fastmath: its flags let LLVM assume that -inf and NaN never occur, and kernels rely on both.
 _SHARED = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # Without reference counting, passing an array to a function costs no atomic operation.
@@ -20,6 +20,8 @@ _INTERNAL = {**_SHARED, "no_cpython_wrapper": True, "_nrt": False}
 INLINE_OPTIONS = {**_INTERNAL, "forceinline": True}
 
 _KERNEL_IMPORT = re.compile(r"^from fastkernels\.kernels\.([\w.]+) import", re.MULTILINE)
+
+event.register("numba:compile", CompileWatcher())
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -44,37 +46,6 @@ def step(function: Callable[..., Any]) -> Any:
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a `step` that is always inlined, as one that takes or returns vectors should be."""
     return njit(**INLINE_OPTIONS)(function)
-
-
-class _CompileNotice(event.Listener):
-    """Logs, once in a process, why a call is taking seconds."""
-
-    PATIENCE_SECONDS = 1.0
-
-    def __init__(self) -> None:
-        self.patience, self.depth, self.since = self.PATIENCE_SECONDS, 0, 0.0
-
-    def on_start(self, compile_event: event.Event) -> None:
-        self._count(compile_event, 1)
-
-    def on_end(self, compile_event: event.Event) -> None:
-        self._count(compile_event, -1)
-
-    def _count(self, compile_event: event.Event, change: int) -> None:
-        function = compile_event.data["dispatcher"].py_func
-        if self.patience < 0 or not str(function.__module__).startswith("fastkernels."):
-            return
-        now = time.monotonic()
-        self.patience -= now - self.since if self.depth else 0
-        self.depth, self.since = self.depth + change, now
-        if self.patience < 0:
-            logging.getLogger("fastkernels").warning(
-                "fastkernels is compiling kernels for this CPU, which takes some seconds, once. "
-                "`fastkernels warm` does it ahead of time."
-            )
-
-
-event.register("numba:compile", _CompileNotice())
 
 
 @cache

@@ -1,5 +1,6 @@
 """Sharing a process, a machine and a disk with other code."""
 
+import gc
 import multiprocessing
 import os
 import subprocess
@@ -10,13 +11,15 @@ from concurrent.futures import ThreadPoolExecutor
 import joblib
 import numpy as np
 import pytest
-from numba.core import caching
+from numba import njit
+from numba.core import caching, event
 from numpy.testing import assert_array_equal
 
 from fastkernels import GaussianMixture, GMMClassifier, RBFClassifier, RBFRegressor
 from fastkernels.engine import rows
 from fastkernels.engine.threads import for_each, thread_count
 from fastkernels.gaussians.parameters import Gaussians
+from fastkernels.kernels import watcher
 from fastkernels.kernels.jit import kernel
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -121,3 +124,17 @@ def test_heavy_libraries_are_not_imported():
         "print({'matplotlib', 'dask', 'hmmlearn', 'sklearn.mixture'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_a_long_compilation_is_announced_once(monkeypatch, caplog):
+    monkeypatch.setattr(watcher, "_PATIENCE_SECONDS", 1e-9)
+
+    def halve(x):
+        return x / 2
+
+    halve.__module__ = "fastkernels.kernels.jit"
+    listener = watcher.CompileWatcher()
+    with event.install_listener("numba:compile", listener):
+        assert (njit(halve)(1), njit(halve)(3.0)) == (0.5, 1.5)
+    assert 1 <= caplog.text.count("is compiling") <= 2  # the library's own watcher may speak too
+    assert gc.isenabled()

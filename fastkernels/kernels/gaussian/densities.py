@@ -113,15 +113,16 @@ def log_densities(
     means, factors, log_norms, origins, whiteners = components
     count, width = log_norms.shape[1], lanes(WIDE, tile)
     first = group * count
+    is_tied = len(whiteners) > 0
     if factors.shape[1] > 1:
         for k in range(count):
             for s in range(0, n, width):
-                squares = _mahalanobis(tile, s, means, factors, first + k, slabs, False)
+                squares = _mahalanobis(tile, s, means, factors, first + k, slabs, is_tied)
                 store(fma(squares, -0.5, log_norms[group, k]), out, (k, s))
         return
     for s in range(0, n, width):
         source, place = tile, s
-        if len(whiteners):
-            _mahalanobis(tile, s, origins, whiteners, group, slabs, True)
+        if is_tied:
+            _mahalanobis(tile, s, origins, whiteners, group, slabs, is_tied)
             source, place = slabs.whitened, 0
         axis_aligned_log_densities(source, place, means, factors, log_norms[group], first, out, s)

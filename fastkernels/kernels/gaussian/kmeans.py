@@ -81,7 +81,7 @@ def seed_centres(
                     load_first(WIDE, closeness, start + s, n - s),
                     load_first(WIDE, trial_closeness, (trial, s), n - s),
                 )
-                score = fma(load_first(WIDE, weights, start + s, n - s), nearest, score)
+                score = fma(load_first(nearest, weights, start + s, n - s), nearest, score)
             if total(score) > best_score:
                 best, best_score = trial, total(score)
         for j in range(d):
@@ -122,14 +122,14 @@ def lloyd_steps(
         unit[k, 0, 0] = 1.0
     closeness, nearest = scratch(X, (count, width)), scratch(X, width)
     # The sums are kept up to date, so a step visits only the samples that change cluster.
-    sums, masses = np.zeros((count + 1, round_up(d, width))), np.zeros(count + 1)
+    sums, masses = scratch(weights, (count + 1, round_up(d, width))), scratch(weights, count + 1)
     owners = scratch(X, stop - start + width)  # cluster number + 1, or 0 for none yet
     for _ in range(max_steps):
         previous, inertia = inertia, 0.0
         for s in range(start, stop, width):
             axis_aligned_log_densities(columns, s, centres, unit, no_norms, 0, closeness, 0)
             peak, best = best_of(closeness, count, 0)
-            weight = load_first(WIDE, weights, s, stop - s)
+            weight = load_first(peak, weights, s, stop - s)
             inertia -= 2 * total(weight * peak)
             store(best + 1.0, nearest, 0)
             moved = lane_bits((best + 1.0 != load(WIDE, owners, s - start)) & (weight > 0.0))

@@ -30,6 +30,7 @@ from fastkernels.kernels.simd import (
 
 FEW_FEATURES = 4  # up to here, a scatter matrix is not worth the square roots of the weights
 CACHED_FEATURES = 8  # this many rows of a tile stay in the first-level cache
+_UNSIGNED, _SIGNED = np.empty(0, np.uintp), np.empty(0, np.intp)  # only their dtypes matter
 
 
 class MomentSpace(NamedTuple):
@@ -51,7 +52,7 @@ def moment_space(X: np.ndarray, centres: np.ndarray, sums: Sums) -> MomentSpace:
     matrices = sums.second.shape[1] > 1
     dense = scratch(X, tile_shape(X, d if matrices and d > FEW_FEATURES else 0))
     sparse = scratch(X, (min(len(X), tile_rows(X)) if matrices else 0, padded.shape[1] | PADDING))
-    chosen, by_pairs = np.empty(tile_rows(X), np.uintp), np.empty(len(centres), np.intp)
+    chosen, by_pairs = scratch(_UNSIGNED, tile_rows(X)), scratch(_SIGNED, len(centres))
     return MomentSpace(padded, chosen, by_pairs, dense, sparse)
 
 
