@@ -35,11 +35,11 @@ def spectrum(
     """Print the best channels to use, and write channels.csv and a report."""
     from fastkernels.spectrum import OccupancyModel
 
+    from ..occupancy import sources
+    from ..occupancy.ranking import best_table, ranked, verdict
+    from ..occupancy.study import survey_all
     from ..report import Report, Section, check_destination, publishing, render, write_csv
     from ..report.terminal import as_text
-    from ..survey import sources
-    from ..survey.ranking import best_table, ranked, verdict
-    from ..survey.study import survey_all
 
     if simulate == bool(captures):
         raise ValueError("Give one or more capture files, or else --simulate to try one out.")

@@ -9,6 +9,7 @@ from ..workloads import Case
 NAME = "gmmx"
 PACKAGE = "gmmx"
 HEAVY = True
+TIME_LIMITS = {"gmm": 15.0}
 
 
 def handles(case: Case) -> bool:

@@ -13,11 +13,11 @@ from fastkernels.spectrum import OccupancyModel, read_sweeps, simulate_capture, 
 from fastkernels.spectrum.simulation import FLOOR_DB, KINDS
 
 from ..footprint import peak_memory
+from ..occupancy.pictures import waterfall
 from ..report import Chart, Section, Table, Target, duration, percent, times
 from ..report.parts import Block
 from ..report.units import megabytes
 from ..settings import OURS, Row, Settings
-from ..survey.pictures import waterfall
 from ._capture_races import ITERATIONS, race_fitting, race_reading
 
 ORDER = 52

@@ -22,6 +22,11 @@ LONG_COLUMN = LARGEST_BLOCK_BYTES // 8
 np.empty(30 << 20, np.uint8)
 
 
+def is_small(work: float, n_bytes: float) -> bool:
+    """Whether a job is best done whole, on the calling thread."""
+    return work < SMALLEST_SPLIT_WORK and n_bytes < LARGEST_BLOCK_BYTES
+
+
 def block_count(work: float, n_bytes: float, usual_limit: int = USUAL_BLOCK_LIMIT) -> int:
     """How many blocks to cut a job into: a power of two, which common core counts divide."""
     wanted = 1 if work < SMALLEST_SPLIT_WORK else 2
@@ -33,7 +38,7 @@ def block_count(work: float, n_bytes: float, usual_limit: int = USUAL_BLOCK_LIMI
 def split_rows(n_rows: int, row_work: float, row_bytes: float) -> list[slice]:
     """Cut rows into even blocks. All but the last hold whole vectors."""
     work, n_bytes = n_rows * row_work, n_rows * row_bytes
-    if work < SMALLEST_SPLIT_WORK and n_bytes < LARGEST_BLOCK_BYTES:
+    if is_small(work, n_bytes):
         return [slice(0, n_rows)]
     # Each block brings its own statistics to clear and merge, which short blocks cannot repay.
     count = block_count(work, n_bytes, usual_limit=min(USUAL_BLOCK_LIMIT, n_rows // 4096))

@@ -12,6 +12,7 @@ from fastkernels.engine.blocks import (
     LocalData,
     add_statistics,
     column_spans,
+    is_small,
     kernel_input,
     split_rows,
 )
@@ -189,13 +190,13 @@ def map_rows(
         chunks, lost_axes = (X.chunks[0], *shape), () if shape else 1
         return X.map_blocks(task, chunks=chunks, drop_axis=lost_axes, meta=meta, name=None)
 
-    check_memory(8 * len(X) * (shape[0] if shape else 1), "The result")
-    out = np.empty((len(X), *shape), dtype)
-    spans = split_rows(len(X), row_work, 8 * X.shape[1])
-    if len(X) == 0:  # a Dask array may have empty chunks
+    n_rows, n_columns = X.shape
+    check_memory(8 * n_rows * (shape[0] if shape else 1), "The result")
+    out = np.empty((n_rows, *shape), dtype)
+    if is_small(n_rows * row_work, 8 * X.size):
+        if n_rows:  # a Dask array may have empty chunks
+            fill(row_major(X, float_dtype), out)
         return out
-    if len(spans) == 1:
-        fill(row_major(X, float_dtype), out)
-    else:
-        for_each(lambda span: fill(row_major(X[span], float_dtype), out[span]), spans, n_jobs)
+    spans = split_rows(n_rows, row_work, 8 * n_columns)
+    for_each(lambda span: fill(row_major(X[span], float_dtype), out[span]), spans, n_jobs)
     return out

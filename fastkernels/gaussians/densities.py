@@ -1,6 +1,5 @@
 """Gaussians made ready for one precision, and the passes that they make over a block of rows."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -97,6 +96,12 @@ class Densities:
             self.factors,
         )
 
+    def skip_correlations(self) -> None:
+        """Save work where the matrices are known to be diagonal. Moments are still matrices."""
+        if (factors := self.components.factors).shape[1] > 1:
+            diagonals = kernel_input(factors.diagonal(axis1=1, axis2=2)[:, None])
+            self.components = self.components._replace(factors=diagonals)
+
     def marginals(self) -> Marginals:
         return Marginals(self.centres, self.factors, self.log_norms)
 
@@ -106,10 +111,10 @@ class Densities:
         `out` is rows × mixtures (or 1-D for a single one), or int64 rows for LABELS.
         """
         if what == LABELS:
-            finite = evaluate(X, self.components, run, what, _NO_VALUES[self.dtype], out)
+            finite = evaluate(X, self.components[:], run, what, _NO_VALUES[self.dtype], out)
         else:
             out = out.reshape(len(X), -1)
-            finite = evaluate(X, self.components, run, what, out, _NO_LABELS)
+            finite = evaluate(X, self.components[:], run, what, out, _NO_LABELS)
         if not finite:
             self.marginals().fill(X, out, run, what)
 
@@ -124,7 +129,10 @@ class Densities:
         """`fill` over a whole table. `flat` drops the last axis, where there is one mixture."""
         shape = () if flat or what == LABELS else (len(self.centres) // run,)
         dtype = np.int64 if what == LABELS else self.dtype
-        fill = partial(self.fill, run=run, what=what)
+
+        def fill(rows: np.ndarray, out: np.ndarray) -> None:
+            self.fill(rows, out, run, what)
+
         return map_rows(fill, X, shape, dtype, self.row_work, n_jobs, self.dtype)
 
     def moments(self, X: np.ndarray, weights: np.ndarray) -> Sums:

@@ -7,10 +7,13 @@ import numpy as np
 from fastkernels.engine.blocks import LARGEST_BLOCK_WORK, SMALLEST_SPLIT_WORK, kernel_input
 from fastkernels.engine.rows import Block
 from fastkernels.engine.threads import for_each
+from fastkernels.gaussians.densities import Densities
+from fastkernels.gaussians.sample import clumpy_units
 from fastkernels.kernels.gaussian.kmeans import lloyd_steps, seed_centres
 from fastkernels.kernels.simd import WIDE
 
-_MAX_ITER = 40
+_MAX_ITER = 20
+_CLEAR_GAIN = 0.01
 _TOLERANCE = 1e-3  # for d × the relative fall in inertia, which is twice the gain in log-likelihood
 
 
@@ -30,10 +33,37 @@ def kmeans_centres(
     if count == 1 and max_iter:
         groups = [(sample.X[rows], sample.weights[rows]) for rows in sample.group_rows()]
         return np.array([np.einsum("n,nd", w, X, dtype=np.float64) / w.sum() for X, w in groups])
-    origin = sample.X[0]
-    return (
-        kmeans(rescaled(sample, origin, spread), count, rng, max_iter, n_jobs)[0] * spread + origin
+
+    def cluster(unit: np.ndarray) -> np.ndarray:
+        origin = sample.X[0]
+        return (
+            kmeans(rescaled(sample, origin, unit), count, rng, max_iter, n_jobs)[0] * unit + origin
+        )
+
+    centres = cluster(spread)
+    if not max_iter or spread.min() == spread.max():
+        return centres
+    # Clusters along one column drown among many columns of noise. So k-means is tried again with
+    # clumpy columns stretched, and the likelier result is kept.
+    stretching = clumpy_units(sample.X)
+    other = cluster(stretching)
+    gains = _merit(sample, other, stretching, spread) - _merit(sample, centres, spread, spread)
+    return np.where((gains > _CLEAR_GAIN).repeat(count)[:, None], other, centres)
+
+
+def _merit(sample: Block, centres: np.ndarray, unit: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Each group's mean log-likelihood, less a constant, if its clusters are diagonal Gaussians."""
+    n_groups, (n_centres, d) = len(sample.bounds) - 1, centres.shape
+    factors = np.ones((n_centres, 1, 1)) / unit
+    nearest = Densities(
+        np.ones((n_groups, n_centres // n_groups)), centres, factors, sample.X.dtype
     )
+    counts, _, second = nearest.expect(sample, np.full(n_groups, True), hard=True)[1]
+    # One imagined row keeps a tiny cluster from looking perfect.
+    row = sample.weights.sum() / len(sample.X)
+    variances = (second[:, 0, :d] / spread**2 + row) / (counts + row)[:, None]
+    scores = counts * (np.log(counts + row) - 0.5 * np.log(variances).sum(axis=1))
+    return scores.reshape(n_groups, -1).sum(axis=1) / counts.reshape(n_groups, -1).sum(axis=1)
 
 
 def rescaled(sample: Block, origin: np.ndarray, spread: np.ndarray) -> Block:

@@ -18,6 +18,7 @@ _COLUMN_SAMPLE = 384
 _GOLDEN_FRACTIONS = np.arange(_COLUMN_SAMPLE) * (5**0.5 - 1) / 2 % 1
 _QUANTILE_BINS = 16
 _NORMAL_BIN_WIDTH = 3.15 / _QUANTILE_BINS  # the median width of those bins, for N(0, 1)
+_NORMAL_WIDTH = 3.7  # about e to the entropy of N(0, 1), as `clumpy_units` estimates it
 _CONSTANT_COLUMN_FLOOR = 1e-6
 _SQUARABLE = {4: 1e15, 8: 1e140}  # by bytes in a float
 
@@ -76,6 +77,23 @@ def describe_columns(X: np.ndarray) -> Columns:
             f"too small to square in {X.dtype}. Rescale it."
         )
     return Columns(spread, resolution)
+
+
+def clumpy_units(X: np.ndarray) -> np.ndarray:
+    """A unit for each complete column that is smaller the more its values gather in clumps.
+
+    The measure is the column's entropy against that of a Gaussian with the same variance.
+    """
+    ordered = _spaced_rows(X, _COLUMN_SAMPLE).T.astype(np.float64, order="C")
+    ordered.sort()
+    n, step = ordered.shape[1], 1 + ordered.shape[1] // 64
+    deviation = ordered.std(axis=1)
+    deviation[deviation == 0] = 1
+    widths = (ordered[:, step:] - ordered[:, :-step]) * (
+        n / step / _NORMAL_WIDTH / deviation[:, None]
+    )
+    ratios = np.exp(np.log(np.where(widths > 0, widths, 1)).sum(axis=1) / (n - step))
+    return deviation * np.minimum(np.maximum(ratios, 0.1), 1) ** 3
 
 
 def _spaced_rows(X: np.ndarray, count: int) -> np.ndarray:

@@ -74,6 +74,7 @@ def start_from(
     anchors = centres[::count].repeat(count, axis=0) if method == "random" else centres
     start = Gaussians.around(settings.covariance_type, anchors, spread**2, n_groups)
     nearest = Densities(start.weights, start.means, start.factors, dtype)
+    nearest.skip_correlations()
     expect = partial(nearest.expect, active=np.ones(n_groups, bool), hard=method != "random")
     sums = data.total(expect, nearest.row_work / n_groups)[1]
     if method != "kmeans":

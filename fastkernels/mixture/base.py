@@ -1,5 +1,6 @@
 """What the mixture and the classifier share: their fitted attributes, and the way to kernels."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,28 @@ from fastkernels.gaussians.parameters import (
     public_shape,
     stacked_shape,
 )
+
+_SMALL_MODEL_BYTES = 8 << 10
+
+
+def _stack(covariance_type: str, means: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    count, d = means.shape[-2:]
+    return covariances.reshape(stacked_shape(covariance_type, means.size // (count * d), count, d))
+
+
+def _densities(
+    covariance_type: str, dtype: Any, weights: np.ndarray, means: np.ndarray, factors: np.ndarray
+) -> Densities:
+    count, d = means.shape[-2:]
+    weights = weights.reshape(means.size // (count * d), count)
+    return Densities(weights, means.reshape(-1, d), _stack(covariance_type, means, factors), dtype)
+
+
+@lru_cache(maxsize=64)
+def _remembered_densities(covariance_type: str, dtype: Any, *values: Any) -> Densities:
+    """Preparing a small model takes longer than scoring a few rows. Keyed by value, never stale."""
+    arrays = (np.frombuffer(data, kind).reshape(shape) for data, kind, shape in values)
+    return _densities(covariance_type, dtype, *arrays)
 
 
 class MixtureModel(BaseEstimator):
@@ -49,23 +72,23 @@ class MixtureModel(BaseEstimator):
         self.__dict__["precisions_"] = precisions
 
     def _stacked(self, covariances: np.ndarray) -> np.ndarray:
-        means = np.asarray(self.means_)
-        count, d = means.shape[-2:]
-        shape = stacked_shape(self.covariance_type, means.size // (count * d), count, d)
-        return np.asarray(covariances).reshape(shape)
+        return _stack(self.covariance_type, np.asarray(self.means_), np.asarray(covariances))
 
     def _prepare(self, X: Any, weights: Any = None) -> tuple[Any, Densities]:
-        """Checked rows, and densities made afresh, since users may edit the attributes."""
+        """Checked rows, and densities that follow the attributes, which users may edit."""
         check_fitted(self, "precisions_cholesky_")
-        X, means = check_rows(self, X, reset=False), np.asarray(self.means_)
-        count, d = means.shape[-2:]
-        if X.shape[1] != d:
-            raise ValueError(f"X has {X.shape[1]} features, but the means have {d}.")
-        means = means.reshape(-1, d)
+        X = check_rows(self, X, reset=False)
         weights = np.asarray(self.weights_ if weights is None else weights)
-        weights = weights.reshape(len(means) // count, count)
-        dtype = np.float32 if X.dtype == means.dtype == np.float32 else np.float64
-        return X, Densities(weights, means, self._stacked(self.precisions_cholesky_), dtype)
+        means, factors = np.asarray(self.means_), np.asarray(self.precisions_cholesky_)
+        if X.shape[1] != means.shape[-1]:
+            raise ValueError(f"X has {X.shape[1]} features, but the means have {means.shape[-1]}.")
+        dtype = np.float32 if X.dtype.char == means.dtype.char == "f" else np.float64
+        if means.nbytes + factors.nbytes > _SMALL_MODEL_BYTES:
+            return X, _densities(self.covariance_type, dtype, weights, means, factors)
+        values = [
+            (array.tobytes(), array.dtype, array.shape) for array in (weights, means, factors)
+        ]
+        return X, _remembered_densities(self.covariance_type, dtype, *values)
 
     def components(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """Each component's mean, its covariance as a full matrix, and its class number if any."""

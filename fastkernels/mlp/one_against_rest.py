@@ -9,7 +9,7 @@ from fastkernels.engine.checks import random_generator
 from fastkernels.engine.em import progress
 from fastkernels.engine.targets import check_weights
 from fastkernels.engine.threads import for_each, thread_count
-from fastkernels.kernels.network.perceptron import Units, correct_mistakes
+from fastkernels.kernels.network.perceptron import Units, correct_mistakes, shuffle
 from fastkernels.mlp.forward import forward
 from fastkernels.mlp.inputs import divergence, hold_out, kernel_rows
 
@@ -77,7 +77,7 @@ def train_units(
     best, n_stalled = np.full(len(active), -np.inf), np.zeros(len(active), int)
     for epoch in progress(max_iter, model.verbose, "Epochs"):
         if model.shuffle:
-            random.shuffle(order)
+            shuffle(order, random.random(len(order)))
         merit = -_epoch(model, units, active, X, data, order)
         model.n_iter_, model.t_ = epoch + 1, model.t_ + len(labels)
         if model.early_stopping:

@@ -164,7 +164,7 @@ def test_missing_features_are_marginalised(kind):
 @every_family
 def test_training_with_a_fifth_missing_recovers_the_truth(name, kind):
     truth = build(name, kind, seed=1, n_iter=12)
-    X = with_gaps(truth.sample(15_000, random_state=0)[0])
+    X = with_gaps(truth.sample(60_000, random_state=0)[0])
     model = copy.deepcopy(truth).fit(X)
     assert never_falls(model)
     assert never_falls(blank(truth, n_iter=4).fit(X))

@@ -47,9 +47,10 @@ def test_each_column_may_have_its_own_unit(rng, x, kind):
 
 
 def test_noise_columns_do_not_hide_clusters_along_one(rng):
-    truth = np.arange(900) % 3
-    X = rng.normal(size=(900, 6)) + np.outer(truth, [10, 0, 0, 0, 0, 0])
-    assert adjusted_rand_score(truth, fit(X, count=3, n_init=2).predict(X)) == 1
+    truth = np.arange(3000) % 4
+    X = rng.normal(size=(3000, 11))
+    X[:, 0] += 12 * truth
+    assert adjusted_rand_score(truth, fit(X, count=4).predict(X)) == 1
 
 
 @each_type

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fastkernels_bench import cli
-from fastkernels_bench.survey.holdout import forecast_scores
+from fastkernels_bench.occupancy.holdout import forecast_scores
 
 from fastkernels.spectrum import OccupancyModel, simulate_capture, write_sweeps
 

@@ -47,12 +47,14 @@ def write_labels(values: np.ndarray, count: int, n: int, labels: np.ndarray, sta
 
 @kernel
 def evaluate(
-    X: np.ndarray, components: Components, run: int, what: int, out: np.ndarray, labels: np.ndarray
+    X: np.ndarray, fields: tuple, run: int, what: int, out: np.ndarray, labels: np.ndarray
 ) -> bool:
     """Score rows under mixtures of `run` neighbouring components. Returns False if X is not finite.
 
     A run of 1 scores each component. LABELS fills `labels`; the rest fill rows × mixtures `out`.
+    `fields` are those of `Components`: Numba takes a microsecond longer over a named tuple.
     """
+    components = Components(*fields)
     d, (n_groups, count) = X.shape[1], components.log_norms.shape
     n_runs = n_groups * count // run
     tile, logs = scratch(X, tile_shape(X, d)), scratch(X, tile_shape(X, n_groups * count))

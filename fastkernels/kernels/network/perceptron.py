@@ -40,6 +40,14 @@ def _pay_l1(w: np.ndarray, paid: np.ndarray, j: int, owed: float, scale: float) 
 
 
 @kernel
+def shuffle(order: np.ndarray, uniforms: np.ndarray) -> None:
+    """Fisher and Yates. NumPy's shuffle costs as much as an epoch on a narrow table."""
+    for i in range(1, len(order)):
+        j = np.uintp(uniforms[i] * (i + 1))
+        order[i], order[j] = order[j], order[i]
+
+
+@kernel
 def correct_mistakes(
     units: Units,
     active: np.ndarray,
