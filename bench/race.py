@@ -18,7 +18,7 @@ from .workloads import Case, agreement
 TOO_NOISY = "too noisy to time by difference"
 RETRY_BUDGET = 0.5
 SKLEARN, ALONE = "scikit-learn", "scikit-learn on one thread"
-SMALL_WORK = 1_000_000
+SMALL_WORK = 10_000_000
 
 
 def solvers_for(case: Case, heavy: bool = False) -> list[ModuleType]:
@@ -57,8 +57,10 @@ def _time(case: Case, solvers: list[ModuleType], budget: float, rounds: int) -> 
                 contenders[solver.NAME] = _contender(solver, case)
             except Exception as error:
                 timings[solver.NAME] = Timing(status=describe(error))
-    # On small inputs scikit-learn's threads can cost more than they save, so it is tried both ways.
-    both_ways = not case.threads and case.rows * case.dims * case.size <= SMALL_WORK
+    # scikit-learn's threads can cost more than they save, so it is tried both ways: on small
+    # inputs, and in a full run on all.
+    is_small = case.rows * case.dims * case.size <= SMALL_WORK
+    both_ways = not case.threads and (is_small or any(hasattr(s, "HEAVY") for s in solvers))
     if both_ways and callable(call := contenders.get(SKLEARN)):
         contenders[ALONE] = OneThread(call)
     with threadpool_limits(case.threads) if case.threads else nullcontext():

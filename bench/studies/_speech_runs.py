@@ -80,7 +80,7 @@ def race(data: Dataset, size: Size, seed: int) -> Iterator[Row]:
     fits = (partial(model.fit, data.X_train, data.y_train) for model in (ours, theirs))
     training = timed(*fits, agree=None)
     scorers = (partial(model.log_likelihoods, data.X_test) for model in (ours, twin.adopt(ours)))
-    recognition = timed(*scorers, agree=close(1e-8))
+    recognition = timed(*scorers, agree=close(1e-8), budget=1.0)
     for solver, model in {OURS: ours, PEER: theirs}.items():
         row: Row = {
             "solver": solver,

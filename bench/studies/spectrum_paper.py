@@ -142,6 +142,7 @@ def _spread_blocks(kind: str, caption: str, rows: pd.DataFrame) -> list[Block]:
             axes.plot(rows["truth"], y, "k|", markersize=12, label="true")
         axes.set_yticks(y, rows["quantity"])
         axes.set_ylim(len(rows) - 0.4, -0.6)
+        axes.set_xlabel("share of steps decoded right" if "accuracy" in name else "probability")
         figure.legend(loc="outside upper right", ncols=4)
         return figure
 

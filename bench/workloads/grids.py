@@ -9,6 +9,7 @@ GMM_SHAPES = [(338, 2, 3), (200_000, 2, 16), (100_000, 16, 32), (50_000, 39, 64)
 GMM_METHODS = ("iteration", "score_samples", "predict", "fit")
 FIT_ITERATIONS = 3
 SMALL_ITERATIONS = 20
+SMALL_DIFFERENCE = 60  # fewer iterations of microseconds would be lost in a fit's own noise
 
 # Emissions, states, sequences, steps, columns.
 HMM_SHAPES = [
@@ -38,6 +39,7 @@ def gmm_grid(scale: Scale = "full", seed: int = 0) -> list[Case]:
             method == "fit" or (covariance, method) == ("full", "iteration")
         )
         iterations = SMALL_ITERATIONS if small else FIT_ITERATIONS if method == "fit" else 2
+        iterations = SMALL_DIFFERENCE if small and method == "iteration" else iterations
         if scale == "full" or (dtype == "float64" if scale == "quick" else not slow):
             cases.append(
                 Case("GaussianMixture", method, *shape, covariance, dtype, 0, iterations, seed=seed)
