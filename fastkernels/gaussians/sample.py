@@ -133,10 +133,12 @@ def _draw(block: Block, rates: np.ndarray) -> list[Block]:
     if rates.min() < 1:
         # Far rows are likelier to be drawn and weigh less, so a small remote cluster is not missed.
         chances *= 1 + _share(_remoteness(X))
+    # The same data gives the same draw, and so the same floor, in any units. Each block needs a
+    # seed of its own, or at a low rate they would all miss alike.
+    seed = chances[:32].astype(np.float32).argsort(kind="stable")
     if len(weights):
-        chances = np.where(chances < 1, chances * _share(weights), chances) * (weights > 0)
-    # A fixed draw, so that the floor is the same on every fit to the same data.
-    kept = np.flatnonzero(np.random.default_rng(0).random(len(X)) < chances)
+        chances *= np.maximum(_share(weights), 1) * (weights > 0)
+    kept = np.flatnonzero(np.random.default_rng(seed).random(len(X)) < chances)
     weights = (weights[kept] if len(weights) else 1) / np.minimum(chances[kept], 1)
     targets = None if targets is None else targets[kept]
     return [Block(kernel_input(X[kept]), kernel_input(weights), kept.searchsorted(bounds), targets)]

@@ -65,3 +65,10 @@ def test_vowel_accuracy_in_hertz():
         GMMClassifier().fit(vowels.X_train, vowels.y_train).score(vowels.X_test, vowels.y_test)
         >= 0.75
     )
+
+
+def test_a_large_class_with_tiny_weights_still_gets_its_clusters(rng):
+    y = np.arange(40_000) % 2
+    X = rng.normal(size=(len(y), 2)) + 9 * rng.integers(2, size=(len(y), 1))
+    model = GMMClassifier(2, random_state=0).fit(X, y, sample_weight=np.where(y, 1, 1e-9))
+    assert_allclose(np.sort(model.means_[0, :, 0]), [0, 9], atol=0.1)
