@@ -17,7 +17,7 @@ _SOLVER_COLORS = {
     "scikit-learn": COLORS[1],
     "hmmlearn": COLORS[2],
     "dynamax": COLORS[3],
-    "gmmx": COLORS[3],
+    "gmmx": COLORS[5],
     "hmmlearn (default)": COLORS[6],
     "NumPy": COLORS[6],
     "pomegranate": COLORS[4],
