@@ -56,8 +56,7 @@ def column_spread(X: np.ndarray, *, common: bool) -> np.ndarray:
 def describe_columns(X: np.ndarray) -> Columns:
     """Measure the columns of a sample, ignoring NaN."""
     check_finite(X, allow_nan=True)
-    ordered = _spaced_rows(X, _COLUMN_SAMPLE).T.astype(np.float64, order="C")
-    ordered.sort()  # NaN goes last
+    ordered = _sorted_columns(X)
     last = np.maximum((ordered == ordered).sum(axis=1) - 1, 0)
     places = last[:, None] * np.arange(_QUANTILE_BINS + 1) // _QUANTILE_BINS
     quantiles = ordered[np.arange(len(ordered))[:, None], places]
@@ -84,8 +83,7 @@ def clumpy_units(X: np.ndarray) -> np.ndarray:
 
     The measure is the column's entropy against that of a Gaussian with the same variance.
     """
-    ordered = _spaced_rows(X, _COLUMN_SAMPLE).T.astype(np.float64, order="C")
-    ordered.sort()
+    ordered = _sorted_columns(X)
     n, step = ordered.shape[1], 1 + ordered.shape[1] // 64
     deviation = ordered.std(axis=1)
     deviation[deviation == 0] = 1
@@ -94,6 +92,13 @@ def clumpy_units(X: np.ndarray) -> np.ndarray:
     )
     ratios = np.exp(np.log(np.where(widths > 0, widths, 1)).sum(axis=1) / (n - step))
     return deviation * np.minimum(np.maximum(ratios, 0.1), 1) ** 3
+
+
+def _sorted_columns(X: np.ndarray) -> np.ndarray:
+    """Columns × some rows, each in ascending order with NaN last."""
+    ordered = _spaced_rows(X, _COLUMN_SAMPLE).T.astype(np.float64, order="C")
+    ordered.sort()
+    return ordered
 
 
 def _spaced_rows(X: np.ndarray, count: int) -> np.ndarray:
