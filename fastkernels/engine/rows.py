@@ -169,34 +169,48 @@ def labels_of(positions: Any, classes: np.ndarray) -> Any:
 
 
 def map_rows(
-    fill: Callable[[np.ndarray, np.ndarray], Any],
+    fill: Callable[..., Any],
     X: Any,
     shape: tuple[int, ...],
     dtype: DTypeLike,
     row_work: float,
     n_jobs: int | None,
     float_dtype: DTypeLike,
+    *options: Any,
 ) -> Any:
-    """An array with one entry of `shape` for each row, set by `fill(block of X, block of result)`.
+    """An array with one entry of `shape` for each row, set by `fill(block, result, *options)`.
 
     Blocks of X arrive in `float_dtype`. A Dask array gives a lazy result.
     """
     if not isinstance(X, np.ndarray):
-        task = partial(
-            map_rows, fill, shape=shape, dtype=dtype, row_work=row_work, n_jobs=n_jobs,
-            float_dtype=float_dtype,
-        )  # fmt: skip
+        task = partial(_map_chunk, fill, (shape, dtype, row_work, n_jobs, float_dtype, *options))
         meta = np.empty((0, *shape), dtype)
         chunks, lost_axes = (X.chunks[0], *shape), () if shape else 1
         return X.map_blocks(task, chunks=chunks, drop_axis=lost_axes, meta=meta, name=None)
 
-    n_rows, n_columns = X.shape
+    n_rows = len(X)
+    if is_small(n_rows * row_work, 8 * X.size):
+        out = np.empty((n_rows, *shape) if shape else n_rows, dtype)
+        if n_rows:  # a Dask array may have empty chunks
+            fill(row_major(X, float_dtype), out, *options)
+        return out
     check_memory(8 * n_rows * (shape[0] if shape else 1), "The result")
     out = np.empty((n_rows, *shape), dtype)
-    if is_small(n_rows * row_work, 8 * X.size):
-        if n_rows:  # a Dask array may have empty chunks
-            fill(row_major(X, float_dtype), out)
-        return out
-    spans = split_rows(n_rows, row_work, 8 * n_columns)
-    for_each(lambda span: fill(row_major(X[span], float_dtype), out[span]), spans, n_jobs)
+    spans = split_rows(n_rows, row_work, 8 * X.shape[1])
+    for_each(partial(_fill_span, fill, X, out, float_dtype, options), spans, n_jobs)
     return out
+
+
+def _map_chunk(fill: Callable[..., Any], arguments: tuple, X: np.ndarray) -> np.ndarray:
+    return map_rows(fill, X, *arguments)
+
+
+def _fill_span(
+    fill: Callable[..., Any],
+    X: np.ndarray,
+    out: np.ndarray,
+    dtype: Any,
+    options: tuple,
+    span: slice,
+) -> None:
+    fill(row_major(X[span], dtype), out[span], *options)

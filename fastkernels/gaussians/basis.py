@@ -1,6 +1,5 @@
 """Basis functions made ready for one precision, with an optional linear layer."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from fastkernels.engine.blocks import kernel_input
 from fastkernels.engine.checks import check_finite
 from fastkernels.engine.rows import map_rows
-from fastkernels.gaussians.densities import scoring_work, untied
+from fastkernels.gaussians.densities import NO_LABELS, NO_VALUES, scoring_work
 from fastkernels.kernels.gaussian.basis import GAUSSIAN, R4_LOG_R, THIN_PLATE, network
 
 ACTIVATIONS = {"gaussian": GAUSSIAN, "thin_plate": THIN_PLATE, "r4logr": R4_LOG_R}
@@ -19,7 +18,10 @@ _NO_LAYER = {
 
 
 class Basis:
-    """φ(r) for each unit, where r = ‖Uᵀ((x - offset) / scale - centre)‖, with its own U."""
+    """φ(r) for each unit, where r = ‖Uᵀ((x - offset) / scale - centre)‖, with its own U.
+
+    With a linear layer, the outputs are φ coefᵀ + intercept.
+    """
 
     def __init__(
         self,
@@ -28,30 +30,37 @@ class Basis:
         centres: np.ndarray,
         factors: np.ndarray,
         activation: str,
+        coef: Any = None,
+        intercept: Any = None,
         dtype: Any = np.float64,
     ) -> None:
         self.n_units, self.dtype = len(centres), dtype
-        self.row_work = scoring_work(centres, factors, dtype)
-        units = untied(
-            kernel_input(centres, dtype),
-            kernel_input(factors, dtype),
-            np.zeros((1, self.n_units), dtype),
-        )
-        scaling = kernel_input(offset, dtype), kernel_input(scale, dtype)
-        self._hidden_layer = *scaling, units, ACTIVATIONS[activation]
+        arrays = [kernel_input(array, dtype) for array in (offset, scale, centres, factors)]
+        self.row_work = scoring_work(arrays[2], arrays[3], dtype)
+        self._hidden = self._whole = (*arrays, ACTIVATIONS[activation], *_NO_LAYER[dtype])
+        if coef is not None:
+            self._output_shape, self._output_work = (
+                np.shape(coef)[:-1],
+                self.row_work + np.size(coef),
+            )
+            coef = kernel_input(coef, dtype).reshape(-1, self.n_units)
+            self._whole = (
+                *self._hidden[:-2],
+                coef,
+                kernel_input(intercept, dtype).reshape(len(coef)),
+            )
 
-    def fill(self, X: np.ndarray, out: np.ndarray, coef: Any = None, intercept: Any = None) -> None:
-        """Fill `out` with a block's basis functions, or with the layer's outputs if there is one.
+    def fill(self, X: np.ndarray, out: np.ndarray) -> None:
+        """A block's basis functions, in the first columns of `out`, and zeros in the rest."""
+        if not network(X, *self._hidden, out, NO_LABELS):
+            check_finite(X)
 
-        An integer `out` gets the number of the largest output.
-        """
-        if coef is None:
-            coef, intercept = _NO_LAYER[self.dtype]
-        if out.dtype == np.int64:
-            targets = np.empty((0, 0), self.dtype), out
-        else:
-            targets = out.reshape(len(X), -1), np.empty(0, np.int64)
-        if not network(X, *self._hidden_layer, coef, intercept, *targets):
+    def _fill_outputs(self, X: np.ndarray, out: np.ndarray) -> None:
+        if not network(X, *self._whole, out if out.ndim > 1 else out[:, None], NO_LABELS):
+            check_finite(X)
+
+    def _fill_labels(self, X: np.ndarray, out: np.ndarray) -> None:
+        if not network(X, *self._whole, NO_VALUES[self.dtype], out):
             check_finite(X)
 
     def values(self, X: Any, n_jobs: int | None) -> Any:
@@ -59,13 +68,11 @@ class Basis:
         shape = (self.n_units,)
         return map_rows(self.fill, X, shape, self.dtype, self.row_work, n_jobs, self.dtype)
 
-    def outputs(
-        self, X: Any, coef: np.ndarray, intercept: Any, n_jobs: int | None, *, labels: bool = False
-    ) -> Any:
-        """φ coefᵀ + intercept, or with `labels` the number of the largest."""
-        shape, dtype = ((), np.int64) if labels else (coef.shape[:-1], self.dtype)
-        coef = kernel_input(coef, self.dtype).reshape(-1, self.n_units)
-        fill = partial(
-            self.fill, coef=coef, intercept=kernel_input(intercept, self.dtype).reshape(len(coef))
-        )
-        return map_rows(fill, X, shape, dtype, self.row_work + coef.size, n_jobs, self.dtype)
+    def outputs(self, X: Any, n_jobs: int | None) -> Any:
+        """The linear layer's outputs, with no last axis if `coef` had no first."""
+        fill, shape = self._fill_outputs, self._output_shape
+        return map_rows(fill, X, shape, self.dtype, self._output_work, n_jobs, self.dtype)
+
+    def labels(self, X: Any, n_jobs: int | None) -> Any:
+        """The number of each row's largest output."""
+        return map_rows(self._fill_labels, X, (), np.int64, self._output_work, n_jobs, self.dtype)

@@ -21,8 +21,8 @@ _FLOATS = (np.float32, np.float64)
 _UNTIED = {
     f: (kernel_input(np.empty((0, 0), f)), kernel_input(np.empty((0, 0, 0), f))) for f in _FLOATS
 }
-_NO_VALUES = {f: np.empty((0, 0), f) for f in _FLOATS}
-_NO_LABELS = np.empty(0, np.int64)
+NO_VALUES = {f: np.empty((0, 0), f) for f in _FLOATS}
+NO_LABELS = np.empty(0, np.int64)
 
 # Tied Gaussians take two short cuts, which lose digits as the means move apart. These are the
 # largest squared Mahalanobis distances from a mean to its group's origin at which each is taken.
@@ -35,11 +35,6 @@ def scoring_work(means: np.ndarray, factors: np.ndarray, dtype: Any) -> float:
     (n_components, d), (n_matrices, rows, _) = means.shape, factors.shape
     work = n_components * (2 * d + 24) + n_matrices * rows * rows / 2 + 8 * d + 32
     return work / 2 if dtype is np.float32 else work
-
-
-def untied(means: np.ndarray, factors: np.ndarray, log_norms: np.ndarray) -> Components:
-    """Components that each have a factor of their own."""
-    return Components(means, factors, log_norms, *_UNTIED[means.dtype.type])
 
 
 class Densities:
@@ -61,7 +56,9 @@ class Densities:
         if not log_normalizers(weights, self.factors, d, self.log_norms):
             self.factors = kernel_input(_as_upper_triangles(factors), precision)
             log_normalizers(weights, self.factors, d, self.log_norms)
-        self.components = untied(self.centres, self.factors, self.log_norms)
+        self.components = Components(
+            self.centres, self.factors, self.log_norms, *_UNTIED[precision]
+        )
         self.row_work = scoring_work(means, factors, precision)
         self.tied = len(factors) < len(means)
         self._one_scatter = False
@@ -111,10 +108,10 @@ class Densities:
         `out` is rows × mixtures (or 1-D for a single one), or int64 rows for LABELS.
         """
         if what == LABELS:
-            finite = evaluate(X, self.components[:], run, what, _NO_VALUES[self.dtype], out)
+            finite = evaluate(X, self.components[:], run, what, NO_VALUES[self.dtype], out)
         else:
-            out = out.reshape(len(X), -1)
-            finite = evaluate(X, self.components[:], run, what, out, _NO_LABELS)
+            out = out if out.ndim > 1 else out[:, None]
+            finite = evaluate(X, self.components[:], run, what, out, NO_LABELS)
         if not finite:
             self.marginals().fill(X, out, run, what)
 
@@ -129,11 +126,7 @@ class Densities:
         """`fill` over a whole table. `flat` drops the last axis, where there is one mixture."""
         shape = () if flat or what == LABELS else (len(self.centres) // run,)
         dtype = np.int64 if what == LABELS else self.dtype
-
-        def fill(rows: np.ndarray, out: np.ndarray) -> None:
-            self.fill(rows, out, run, what)
-
-        return map_rows(fill, X, shape, dtype, self.row_work, n_jobs, self.dtype)
+        return map_rows(self.fill, X, shape, dtype, self.row_work, n_jobs, self.dtype, run, what)
 
     def moments(self, X: np.ndarray, weights: np.ndarray) -> Sums:
         """The moments of a block about `centres`, under rows × components weights."""

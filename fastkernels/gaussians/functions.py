@@ -84,7 +84,7 @@ def gaussian_basis(
     rows, given = _checked(X, centers, covariances, covariance_type)
     d, factors = rows.shape[1], given.factors / np.sqrt(smoothing)
     factors = factors.repeat(len(given.means) // len(factors), axis=0)
-    basis = Basis(np.zeros(d), np.ones(d), given.means, factors, "gaussian", float_type(rows))
+    basis = Basis(np.zeros(d), np.ones(d), given.means, factors, "gaussian", dtype=float_type(rows))
     return basis.values(rows, n_jobs)
 
 

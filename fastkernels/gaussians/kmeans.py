@@ -1,69 +1,60 @@
 """k-means on a weighted sample, for each of its groups."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fastkernels.engine.blocks import LARGEST_BLOCK_WORK, SMALLEST_SPLIT_WORK, kernel_input
 from fastkernels.engine.rows import Block
 from fastkernels.engine.threads import for_each
-from fastkernels.gaussians.densities import Densities
-from fastkernels.gaussians.sample import clumpy_units
-from fastkernels.kernels.gaussian.kmeans import lloyd_steps, seed_centres
-from fastkernels.kernels.simd import WIDE
+from fastkernels.kernels.gaussian.kmeans import as_columns, lloyd_steps, merit, seed_centres
 
 _MAX_ITER = 20
 _CLEAR_GAIN = 0.01
 _TOLERANCE = 1e-3  # for d × the relative fall in inertia, which is twice the gain in log-likelihood
+_SINGLE_PRECISION_REACH = 1e4  # units; float32 then still resolves a thousandth of one
+_SINGLE = np.empty(0, np.float32)
+
+
+class Clusters(NamedTuple):
+    """What k-means found in one group."""
+
+    centres: np.ndarray
+    inertia: float  # the sum of squared errors, under weights that average 1
+    merit: float  # see the kernel of that name; 0 unless it was asked for
 
 
 def kmeans_centres(
     sample: Block,
     count: int,
-    spread: np.ndarray,
+    units: Sequence[np.ndarray],
     rng: np.random.Generator,
     n_jobs: int | None = None,
     max_iter: int = _MAX_ITER,
 ) -> np.ndarray:
-    """`count` centres for each group of a weighted sample, measuring each column in `spread`.
+    """`count` centres for each group of a weighted sample. With max_iter=0 they are the seeds.
 
-    With max_iter=0 they are the k-means++ seeds.
+    Columns are measured in each of `units` in turn. A later one wins where it is clearly likelier.
     """
     sample = without_gaps(sample, count)
     if count == 1 and max_iter:
-        groups = [(sample.X[rows], sample.weights[rows]) for rows in sample.group_rows()]
-        return np.array([np.einsum("n,nd", w, X, dtype=np.float64) / w.sum() for X, w in groups])
-
-    def cluster(unit: np.ndarray) -> np.ndarray:
-        origin = sample.X[0]
-        return (
-            kmeans(rescaled(sample, origin, unit), count, rng, max_iter, n_jobs)[0] * unit + origin
-        )
-
-    centres = cluster(spread)
-    if not max_iter or spread.min() == spread.max():
-        return centres
-    # Clusters along one column drown among many columns of noise. So k-means is tried again with
-    # clumpy columns stretched, and the likelier result is kept.
-    stretching = clumpy_units(sample.X)
-    other = cluster(stretching)
-    gains = _merit(sample, other, stretching, spread) - _merit(sample, centres, spread, spread)
-    return np.where((gains > _CLEAR_GAIN).repeat(count)[:, None], other, centres)
+        return _group_means(sample)
+    origin, is_contest = sample.X[0], len(units) > 1 and max_iter > 0
+    best: dict[int, tuple[float, np.ndarray]] = {}
+    for unit in units if is_contest else units[:1]:
+        variances = (units[0] / unit) ** 2 if is_contest else None
+        found = kmeans(rescaled(sample, origin, unit), count, rng, max_iter, n_jobs, variances)
+        for group, clusters in enumerate(found):
+            if group not in best or clusters.merit > best[group][0] + _CLEAR_GAIN:
+                best[group] = clusters.merit, clusters.centres * unit + origin
+    return np.concatenate([centres for _, centres in best.values()])
 
 
-def _merit(sample: Block, centres: np.ndarray, unit: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """Each group's mean log-likelihood, less a constant, if its clusters are diagonal Gaussians."""
-    n_groups, (n_centres, d) = len(sample.bounds) - 1, centres.shape
-    factors = np.ones((n_centres, 1, 1)) / unit
-    nearest = Densities(
-        np.ones((n_groups, n_centres // n_groups)), centres, factors, sample.X.dtype
-    )
-    counts, _, second = nearest.expect(sample, np.full(n_groups, True), hard=True)[1]
-    # One imagined row keeps a tiny cluster from looking perfect.
-    row = sample.weights.sum() / len(sample.X)
-    variances = (second[:, 0, :d] / spread**2 + row) / (counts + row)[:, None]
-    scores = counts * (np.log(counts + row) - 0.5 * np.log(variances).sum(axis=1))
-    return scores.reshape(n_groups, -1).sum(axis=1) / counts.reshape(n_groups, -1).sum(axis=1)
+def _group_means(sample: Block) -> np.ndarray:
+    groups = [(sample.X[rows], sample.weights[rows]) for rows in sample.group_rows()]
+    return np.array([np.einsum("n,nd", w, X, dtype=np.float64) / w.sum() for X, w in groups])
 
 
 def rescaled(sample: Block, origin: np.ndarray, spread: np.ndarray) -> Block:
@@ -90,32 +81,38 @@ def without_gaps(sample: Block, count: int) -> Block:
 
 
 def kmeans(
-    sample: Block, count: int, rng: np.random.Generator, max_iter: int, n_jobs: int | None
-) -> tuple[np.ndarray, float]:
-    """`count` centres for each group of complete, scaled rows, and the mean squared error."""
-    X, (n, d) = sample.X, sample.X.shape
-    columns = np.zeros((d, n + WIDE.lane_count(X.itemsize)), X.dtype)
-    columns[:, :n] = X.T
-    weights = sample.weights * (n / sample.weights.sum())
-    closeness, groups = np.full(n, -np.inf, X.dtype), sample.group_rows()
+    sample: Block,
+    count: int,
+    rng: np.random.Generator,
+    max_iter: int,
+    n_jobs: int | None,
+    variances: np.ndarray | None = None,
+) -> list[Clusters]:
+    """Cluster each group of complete, scaled rows. Merits are judged against `variances`."""
+    (n, d), groups = sample.X.shape, sample.group_rows()
+    all_weights = sample.weights * (n / sample.weights.sum())
     uniforms = rng.random((len(groups), count, 2 + int(math.log(count))))
-    centres, inertias = np.empty((len(groups), count, d), X.dtype), [math.inf] * len(groups)
 
-    def cluster(group: int) -> None:
-        start, stop = groups[group].start, groups[group].stop
+    def cluster(group: int) -> Clusters:
+        X, weights = sample.X[groups[group]], all_weights[groups[group]]
+        columns, reach = as_columns(X, weights, _SINGLE)
+        if reach > _SINGLE_PRECISION_REACH and X.dtype != np.float32:
+            columns, _ = as_columns(X, weights, weights)
+        centres, inertia = np.empty((count, d)), math.inf
         # Kernels get a bounded amount of work at a time, so that Ctrl-C is heard.
-        passes = int(LARGEST_BLOCK_WORK / ((stop - start) * d))
+        passes = int(LARGEST_BLOCK_WORK / X.size)
         for first in range(0, count, seeds := 1 + passes // uniforms.shape[2]):
-            turns = group, slice(first, first + seeds)
-            seed_centres(columns, weights, start, stop, uniforms[turns], closeness, centres[turns])
+            turns = slice(first, first + seeds)
+            seed_centres(columns, X, uniforms[group, turns], centres[turns])
         for done in range(0, max_iter, steps := 1 + passes // count):
-            limits = min(steps, max_iter - done), _TOLERANCE / d, inertias[group]
-            inertias[group], settled = lloyd_steps(
-                columns, X, weights, start, stop, *limits, centres[group]
-            )
+            limits = min(steps, max_iter - done), _TOLERANCE / d, inertia
+            inertia, settled = lloyd_steps(columns, X, weights, *limits, centres)
             if settled:
                 break
+        score = 0.0 if variances is None else merit(columns, X, weights, centres, variances)
+        return Clusters(centres, inertia, score)
 
-    worth_threads = 10 * n * count * (d + 8) > SMALLEST_SPLIT_WORK
-    for_each(cluster, range(len(groups)), n_jobs if worth_threads else 1)
-    return centres.reshape(-1, d).astype(np.float64, copy=False), sum(inertias) / n
+    found: list[Clusters] = []
+    worth_threads = 5 * n * count * (d + 8) > SMALLEST_SPLIT_WORK
+    for_each(cluster, range(len(groups)), n_jobs if worth_threads else 1, found.append)
+    return found

@@ -7,10 +7,10 @@ import numpy as np
 
 from fastkernels.engine.blocks import Data
 from fastkernels.engine.rows import Block
+from fastkernels.gaussians.columns import Columns, describe_columns
 from fastkernels.gaussians.densities import Densities
 from fastkernels.gaussians.kmeans import kmeans_centres, without_gaps
 from fastkernels.gaussians.parameters import Floor, Gaussians
-from fastkernels.gaussians.sample import Columns, describe_columns
 from fastkernels.gaussians.settings import Settings
 
 
@@ -31,20 +31,18 @@ def survey(
     sample: Block, settings: Settings, n_starts: int, rng: np.random.Generator
 ) -> tuple[Columns, list[np.ndarray]]:
     """The columns' units, and centres for each start."""
-    columns = describe_columns(sample.X)
-    if settings.covariance_type == "spherical":
-        columns = columns.in_common_units()
-    return columns, [_centres(sample, columns.spread, settings, rng) for _ in range(n_starts)]
+    columns = describe_columns(sample.X, common=settings.covariance_type == "spherical")
+    return columns, [_centres(sample, columns, settings, rng) for _ in range(n_starts)]
 
 
 def _centres(
-    sample: Block, spread: np.ndarray, settings: Settings, rng: np.random.Generator
+    sample: Block, columns: Columns, settings: Settings, rng: np.random.Generator
 ) -> np.ndarray:
     count, method = settings.n_components, settings.init_params
     if method == "kmeans":
-        return kmeans_centres(sample, count, spread, rng, settings.n_jobs)
+        return kmeans_centres(sample, count, columns.trial_units(), rng, settings.n_jobs)
     if method == "k-means++":
-        return kmeans_centres(sample, count, spread, rng, max_iter=0)
+        return kmeans_centres(sample, count, [columns.spread], rng, max_iter=0)
     sample, centres = without_gaps(sample, count), []
     for rows in sample.group_rows():
         X, weights = sample.X[rows].astype(np.float64), sample.weights[rows]

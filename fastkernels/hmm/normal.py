@@ -8,10 +8,10 @@ import numpy as np
 from fastkernels.engine.blocks import Data
 from fastkernels.engine.checks import check_choice, check_memory, check_number
 from fastkernels.engine.rows import row_major
+from fastkernels.gaussians.columns import describe_columns
 from fastkernels.gaussians.densities import Densities
 from fastkernels.gaussians.drawing import draw
 from fastkernels.gaussians.parameters import COVARIANCE_TYPES, Floor, Gaussians, relative_floor
-from fastkernels.gaussians.sample import describe_columns
 from fastkernels.gaussians.sums import unpadded
 from fastkernels.hmm.base import BaseHMM
 from fastkernels.hmm.emissions import Emissions, Evidence

@@ -4,9 +4,9 @@ import numpy as np
 
 from fastkernels.engine.blocks import kernel_input
 from fastkernels.engine.rows import Block, Rows
+from fastkernels.gaussians.columns import describe_columns
 from fastkernels.gaussians.kmeans import kmeans_centres
 from fastkernels.gaussians.parameters import Floor, Gaussians, stacked_shape
-from fastkernels.gaussians.sample import column_spread
 from fastkernels.hmm.sequences import UNKNOWN
 from fastkernels.hmm.starts import Sample, nearest
 
@@ -18,12 +18,13 @@ def first_gaussians(
 ) -> Gaussians:
     """States × components Gaussians, from the sampled steps that seem to belong to each state."""
     (n_states, n_mix), (X, weights, _, _) = shape, sample.filled()
-    spread = column_spread(X, common=kind == "spherical")
+    units = describe_columns(X, common=kind == "spherical").trial_units()
+    spread = units[0]
     by_time = min(shape) > 1 and n_states * n_mix <= _MOST_LINKED and sample.guides.max() == UNKNOWN
     labels = (
-        _linked_labels(sample, shape, spread, rng)
+        _linked_labels(sample, shape, units, rng)
         if by_time
-        else sample.labels(n_states, spread, rng)
+        else sample.labels(n_states, units, rng)
     )
     rows = np.arange(len(X))
     for state in np.flatnonzero(np.bincount(labels, minlength=n_states) == 0).tolist():
@@ -31,7 +32,7 @@ def first_gaussians(
         rows, labels = np.append(rows, borrowed), np.append(labels, [state] * len(borrowed))
     by_state = Rows(X[rows], weights[rows] / weights.min(), labels, n_groups=n_states)
     block = by_state.block(slice(0, len(rows)))
-    centres = kmeans_centres(block, n_mix, spread, rng, n_jobs=1).reshape(n_states, n_mix, -1)
+    centres = kmeans_centres(block, n_mix, units, rng, n_jobs=1).reshape(n_states, n_mix, -1)
 
     # One imagined step in each component keeps it alive, and its covariance positive.
     stacked = stacked_shape(kind, n_states, n_mix, len(spread))
@@ -50,11 +51,11 @@ def first_gaussians(
 
 
 def _linked_labels(
-    sample: Sample, shape: tuple[int, int], spread: np.ndarray, rng: np.random.Generator
+    sample: Sample, shape: tuple[int, int], units: list[np.ndarray], rng: np.random.Generator
 ) -> np.ndarray:
     """A state's clusters may lie far apart, so group them by their neighbours in time."""
     block, count = sample.filled(), shape[0] * shape[1]
-    centres = kmeans_centres(block, count, spread, rng, n_jobs=1)
+    centres, spread = kmeans_centres(block, count, units, rng, n_jobs=1), units[0]
     clusters, paired = nearest(block.X, centres, spread), ~np.isnan(sample.following).all(axis=1)
     links = np.zeros((count, count))
     if paired.any():
@@ -64,7 +65,8 @@ def _linked_labels(
     sizes = profiles.sum(axis=1)
     profiles = kernel_input(np.sqrt(profiles / sizes[:, None]))
     unit, points = np.ones(2 * count), Block(profiles, kernel_input(sizes), np.array([0, count]))
-    return nearest(profiles, kmeans_centres(points, shape[0], unit, rng, n_jobs=1), unit)[clusters]
+    states = kmeans_centres(points, shape[0], [unit], rng, n_jobs=1)
+    return nearest(profiles, states, unit)[clusters]
 
 
 def overall_covariance(sample: Sample, stacked: tuple[int, int, int], floor: Floor) -> np.ndarray:

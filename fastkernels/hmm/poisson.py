@@ -124,7 +124,7 @@ class PoissonHMM(BaseHMM):
         if (sample.X < 0).any() or np.isinf(sample.X).any():
             raise _not_a_count(sample.X)
         roots = sample._replace(X=kernel_input(np.sqrt(sample.X)))
-        labels = roots.labels(self.n_components, np.ones(self.n_features), rng)
+        labels = roots.labels(self.n_components, [np.ones(self.n_features)], rng)
         X, weights, _, _ = sample.filled()
         # One imagined step at the overall mean keeps every rate above zero.
         totals = np.tile((weights @ X + 0.5) / weights.sum(), (self.n_components, 1))

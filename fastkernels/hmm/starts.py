@@ -50,13 +50,15 @@ class Sample(NamedTuple):
         whole = Block(self.X, self.weights, np.array([0, len(self.X)]))
         return without_gaps(whole, len(self.X))
 
-    def labels(self, n_states: int, spread: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A state for each row: its guide, or else its k-means cluster in units of `spread`."""
+    def labels(
+        self, n_states: int, units: list[np.ndarray], rng: np.random.Generator
+    ) -> np.ndarray:
+        """A state for each row: its guide, or else its k-means cluster in the first of `units`."""
         guided = self.guides != UNKNOWN
         if guided.all():
             return self.guides
         block = self.filled()
-        labels = nearest(block.X, kmeans_centres(block, n_states, spread, rng), spread)
+        labels = nearest(block.X, kmeans_centres(block, n_states, units, rng), units[0])
         if guided.any():  # number the clusters so that they agree with the known states
             from scipy.optimize import linear_sum_assignment
 

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 from fastkernels.engine.checks import check_choice, check_fitted, check_n_jobs
+from fastkernels.engine.memo import memo_of
 from fastkernels.hmm.chain import IMPLEMENTATIONS, Chain, check_distributions
 from fastkernels.hmm.emissions import Emissions
 
@@ -50,9 +51,6 @@ class HMMState(BaseEstimator):
         super().__delattr__(name)
         self.__dict__["_given"] = {key: v for key, v in self._given_values().items() if key != name}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_cache"}
-
     def __sklearn_clone__(self) -> Self:
         """Start values are settings, so a clone keeps them."""
         settings = {
@@ -86,14 +84,10 @@ class HMMState(BaseEstimator):
     def _prepared(self) -> Prepared:
         """`_prepare`, done again only when a value has changed, even in place."""
         state = self.__dict__
-        key = [state.get(name) for name in _SETTINGS_THAT_SHAPE]
-        for name in self._parameters.values():
-            if name not in state:
-                check_fitted(self, name)
-            array = np.asarray(state[name], order="C")
-            key += array.shape, array.dtype, array.data
-        cache = state.get("_cache")
-        if cache is None or cache[0] != key:  # a bytearray compares to a view without copying it
-            copied = [bytearray(part) if type(part) is memoryview else part for part in key]
-            cache = state["_cache"] = copied, self._prepare()
-        return cache[1]
+        try:
+            arrays = [np.asarray(state[name]) for name in self._parameters.values()]
+        except KeyError as missing:
+            check_fitted(self, missing.args[0])
+            raise
+        settings = tuple(map(state.get, _SETTINGS_THAT_SHAPE))
+        return memo_of(self).by_value(lambda *_: self._prepare(), settings, arrays)

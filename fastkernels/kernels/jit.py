@@ -11,13 +11,15 @@ from typing import Any
 from numba import njit
 from numba.core import event
 
+from fastkernels.kernels.parts import PartCompiler
 from fastkernels.kernels.watcher import CompileWatcher
 
 # No fastmath: its flags let LLVM assume that -inf and NaN never occur, and kernels rely on both.
 _SHARED = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_PART = {**_SHARED, "no_cpython_wrapper": True, "pipeline_class": PartCompiler}
 # Without reference counting, passing an array to a function costs no atomic operation.
-_INTERNAL = {**_SHARED, "no_cpython_wrapper": True, "_nrt": False}
-INLINE_OPTIONS = {**_INTERNAL, "forceinline": True}
+_STEP = {**_PART, "_nrt": False}
+INLINE_OPTIONS = {**_STEP, "forceinline": True}
 
 _KERNEL_IMPORT = re.compile(r"^from fastkernels\.kernels\.([\w.]+) import", re.MULTILINE)
 
@@ -35,12 +37,17 @@ def kernel(function: Callable[..., Any]) -> Any:
     return dispatcher
 
 
+def allocator(function: Callable[..., Any]) -> Any:
+    """Compile a part of a kernel that makes working space. Python cannot call it."""
+    return njit(_nrt=True, **_PART)(function)
+
+
 def step(function: Callable[..., Any]) -> Any:
     """Compile a part of a kernel. It cannot allocate, and Python cannot call it.
 
     It counts no references, so it must not return an array that it was given, even in a tuple.
     """
-    return njit(**_INTERNAL)(function)
+    return njit(**_STEP)(function)
 
 
 def inline(function: Callable[..., Any]) -> Any:

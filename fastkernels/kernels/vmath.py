@@ -45,19 +45,28 @@ def log(x: Vector) -> Vector:
     raise TypeError("log takes a vector, in compiled code")
 
 
+def _exp_series(degree: int) -> tuple[float, ...]:
+    """Taylor's series, with its tail folded in by Chebyshev's economisation, for |x| ≤ ½ ln 2."""
+    taylor = np.array([1 / math.factorial(n) for n in range(degree + 4)])
+    tail = np.polynomial.Polynomial(np.where(np.arange(len(taylor)) > degree, taylor, 0))
+    reach = np.array([-0.5, 0.5]) * math.log(2)
+    folded = tail.convert(reach, np.polynomial.Chebyshev).cutdeg(degree)
+    return tuple((taylor[: degree + 1] + folded.convert(kind=type(tail)).coef).tolist())
+
+
 @overload(exp_above, jit_options=INLINE_OPTIONS, strict=False)
 def _exp_above(x: Any, cutoff: Any) -> Any:
     mantissa_bits, bias = _format(x).nmant, _format(x).maxexp - 1
     # Adding this rounds to a whole number, and leaves it, biased, in the lowest bits.
     rounder = 1.5 * 2.0**mantissa_bits + bias
-    taylor = tuple(1 / math.factorial(n) for n in range(13 if mantissa_bits > 23 else 8))
+    series = _exp_series(10 if mantissa_bits > 23 else 6)
 
     def implementation(x: Vector, cutoff: float) -> Vector:
         rounded = fma(x, LOG2_E, rounder)
         n = rounded - rounder
         remainder = fma(n, -LN2_TAIL, fma(n, -LN2_HEAD, x))  # x = n ln 2 + remainder
         two_to_the_n = as_floats(as_integers(rounded) << mantissa_bits)
-        return where(x < cutoff, 0.0, polynomial(remainder, taylor) * two_to_the_n)
+        return where(x < cutoff, 0.0, polynomial(remainder, series) * two_to_the_n)
 
     return implementation
 

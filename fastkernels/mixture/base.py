@@ -1,12 +1,12 @@
 """What the mixture and the classifier share: their fitted attributes, and the way to kernels."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from fastkernels.engine.checks import check_fitted, check_rows
+from fastkernels.engine.memo import Memo, memo_of
 from fastkernels.gaussians.densities import Densities
 from fastkernels.gaussians.parameters import (
     Gaussians,
@@ -16,7 +16,8 @@ from fastkernels.gaussians.parameters import (
     stacked_shape,
 )
 
-_SMALL_MODEL_BYTES = 8 << 10
+# Comparing larger matrices with a remembered copy would take longer than preparing them again.
+_REMEMBERED_BYTES = 64 << 10
 
 
 def _stack(covariance_type: str, means: np.ndarray, covariances: np.ndarray) -> np.ndarray:
@@ -30,13 +31,6 @@ def _densities(
     count, d = means.shape[-2:]
     weights = weights.reshape(means.size // (count * d), count)
     return Densities(weights, means.reshape(-1, d), _stack(covariance_type, means, factors), dtype)
-
-
-@lru_cache(maxsize=64)
-def _remembered_densities(covariance_type: str, dtype: Any, *values: Any) -> Densities:
-    """Preparing a small model takes longer than scoring a few rows. Keyed by value, never stale."""
-    arrays = (np.frombuffer(data, kind).reshape(shape) for data, kind, shape in values)
-    return _densities(covariance_type, dtype, *arrays)
 
 
 class MixtureModel(BaseEstimator):
@@ -54,6 +48,7 @@ class MixtureModel(BaseEstimator):
         count, d = gaussians.weights.shape[1], gaussians.means.shape[1]
         shape = (*leading, *public_shape(self.covariance_type, count, d))
         self.__dict__.pop("precisions_", None)
+        self._cache = Memo()
         self.weights_ = gaussians.weights.reshape(*leading, count).astype(dtype, copy=False)
         self.means_ = gaussians.means.reshape(*leading, count, d).astype(dtype, copy=False)
         self.covariances_ = gaussians.covariances.reshape(shape).astype(dtype, copy=False)
@@ -83,12 +78,10 @@ class MixtureModel(BaseEstimator):
         if X.shape[1] != means.shape[-1]:
             raise ValueError(f"X has {X.shape[1]} features, but the means have {means.shape[-1]}.")
         dtype = np.float32 if X.dtype.char == means.dtype.char == "f" else np.float64
-        if means.nbytes + factors.nbytes > _SMALL_MODEL_BYTES:
-            return X, _densities(self.covariance_type, dtype, weights, means, factors)
-        values = [
-            (array.tobytes(), array.dtype, array.shape) for array in (weights, means, factors)
-        ]
-        return X, _remembered_densities(self.covariance_type, dtype, *values)
+        settings, arrays = (self.covariance_type, dtype), (weights, means, factors)
+        if factors.nbytes > _REMEMBERED_BYTES and self.covariance_type == "full":
+            return X, _densities(*settings, *arrays)
+        return X, memo_of(self).by_value(_densities, settings, arrays)
 
     def components(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """Each component's mean, its covariance as a full matrix, and its class number if any."""

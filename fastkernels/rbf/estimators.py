@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 from sklearn.utils.validation import check_array
 
-from fastkernels.engine.checks import all_or_nothing, check_choice, check_fitted, check_rows
+from fastkernels.engine.checks import all_or_nothing, check_choice, check_rows
 from fastkernels.engine.cluster import is_dask
 from fastkernels.engine.rows import as_data, labels_of
 from fastkernels.engine.scores import Classifier, Regressor
@@ -115,12 +115,13 @@ class RBFClassifier(Classifier, Network):
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """The outputs, as rows × classes. With two classes, the second less the first."""
-        check_fitted(self, "coef_")
-        return self._outputs(X, combine=np.array([-1, 1]) if len(self.classes_) == 2 else None)
+        outputs = self._layers().outputs(check_rows(self, X, reset=False), self.n_jobs)
+        return outputs[:, 1] - outputs[:, 0] if len(self.classes_) == 2 else outputs
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The class with the largest output."""
-        return labels_of(self._outputs(X, labels=True), self.classes_)
+        positions = self._layers().labels(check_rows(self, X, reset=False), self.n_jobs)
+        return labels_of(positions, self.classes_)
 
 
 class RBFRegressor(MultiOutputMixin, Regressor, Network):
@@ -151,7 +152,7 @@ class RBFRegressor(MultiOutputMixin, Regressor, Network):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The outputs, shaped as `y` was."""
-        return self._outputs(X)
+        return self._layers().outputs(check_rows(self, X, reset=False), self.n_jobs)
 
 
 def _check_targets(y: Any, n_rows: int) -> Any:

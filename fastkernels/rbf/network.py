@@ -18,6 +18,7 @@ from fastkernels.engine.checks import (
     random_generator,
 )
 from fastkernels.engine.em import progress
+from fastkernels.engine.memo import Memo, memo_of
 from fastkernels.engine.rows import Block, group_totals
 from fastkernels.gaussians.basis import ACTIVATIONS, Basis
 from fastkernels.gaussians.parameters import Gaussians, as_matrices
@@ -107,33 +108,31 @@ class Network(BaseEstimator):
         self.offset_, self.scale_, self.scaled_centers_, self.factors_ = fitted
 
         next(stages)
-        design = Design(self._basis(), n_outputs)
+        design = Design(
+            Basis(self.offset_, self.scale_, self.scaled_centers_, self.factors_, self.activation),
+            n_outputs,
+        )
         if self.alpha == 0:
             solution = solve_plain(data, design, n_rows)
         else:
             alpha = None if self.alpha == "gcv" else float(self.alpha)
             solution = solve_ridge(data, design, origin, n_rows, alpha)
         self.coef_, self.intercept_, self.alpha_ = solution
+        self._cache = Memo()
         next(stages, None)
         return unit_groups(layout.counts)
 
-    def _basis(self) -> Basis:
-        return Basis(
-            self.offset_, self.scale_, self.scaled_centers_, self.factors_, self.activation
-        )
-
-    def _outputs(self, X: ArrayLike, *, labels: bool = False, combine: Any = None) -> np.ndarray:
-        check_fitted(self, "coef_")
-        rows = check_rows(self, X, reset=False)
-        coef, intercept = self.coef_, self.intercept_
-        if combine is not None:
-            coef, intercept = combine @ coef, combine @ intercept
-        return self._basis().outputs(rows, coef, intercept, self.n_jobs, labels=labels)
+    def _layers(self) -> Basis:
+        try:
+            hidden = self.offset_, self.scale_, self.scaled_centers_, self.factors_, self.activation
+        except AttributeError:
+            check_fitted(self, "coef_")
+            raise
+        return memo_of(self).by_identity(Basis, *hidden, self.coef_, self.intercept_)
 
     def basis(self, X: ArrayLike) -> np.ndarray:
         """The hidden layer's outputs Φ, as rows × units."""
-        check_fitted(self, "coef_")
-        return self._basis().values(check_rows(self, X, reset=False), self.n_jobs)
+        return self._layers().values(check_rows(self, X, reset=False), self.n_jobs)
 
     @property
     def centers_(self) -> np.ndarray:

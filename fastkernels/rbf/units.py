@@ -7,18 +7,19 @@ import numpy as np
 from fastkernels.engine.blocks import kernel_input
 from fastkernels.engine.checks import check_finite
 from fastkernels.engine.rows import Block, Rows, group_totals
-from fastkernels.gaussians.densities import Densities
+from fastkernels.gaussians.columns import describe_columns
 from fastkernels.gaussians.fitting import refine
 from fastkernels.gaussians.kmeans import kmeans, rescaled
 from fastkernels.gaussians.parameters import Floor, relative_floor
-from fastkernels.gaussians.sample import column_spread
 from fastkernels.gaussians.settings import Settings
 from fastkernels.gaussians.starts import Given, start_from
+from fastkernels.kernels.gaussian.kmeans import nearest_gaps
 
 # The output layer makes up for rough centres, so placement stops well short of convergence.
 _KMEANS_STEPS = 5
 _EM_STEPS = 5
 _GAP_SHARE = 0.1
+_MOST_PROBES = 256
 _EM_RIDGE = 0.05  # of the common variance, so that no unit collapses while it is placed
 
 
@@ -60,21 +61,22 @@ def place_units(sample: Block, layout: Layout, rng: np.random.Generator) -> Unit
     """Place each group's units on its own rows of a weighted sample."""
     check_finite(sample.X)
     offset = sample.X[0].astype(np.float64)
-    scale = column_spread(sample.X, common=not layout.standardize)
+    scale = describe_columns(sample.X, common=not layout.standardize).spread
     sample = rescaled(sample, offset, scale)
 
     batches = [
         (_groups_of(sample, layout.counts == count), count)
         for count in sorted(set(layout.counts.tolist()) - {0})
     ]
-    clusters = [kmeans(part, count, rng, _KMEANS_STEPS, layout.n_jobs) for part, count in batches]
-    centres = np.concatenate([centres for centres, _ in clusters])
-    errors = [error * len(part.X) for (part, _), (_, error) in zip(batches, clusters, strict=True)]
-    common = _common_variance(centres, sum(errors) / len(sample.X))
+    found = [kmeans(part, count, rng, _KMEANS_STEPS, layout.n_jobs) for part, count in batches]
+    starts = [np.concatenate([group.centres for group in batch]) for batch in found]
+    centres = np.concatenate(starts)
+    error = sum(group.inertia for batch in found for group in batch) / len(sample.X)
+    common = _common_variance(centres, error)
     if layout.by_em or layout.covariance_type != "spherical":
         shaped = [
-            _shape(part, cluster[0], common, layout)
-            for (part, _), cluster in zip(batches, clusters, strict=True)
+            _shape(part, start, common, layout)
+            for (part, _), start in zip(batches, starts, strict=True)
         ]
         centres, covariances = map(np.concatenate, zip(*shaped, strict=True))
     if layout.covariance_type == "spherical":
@@ -96,11 +98,8 @@ def _common_variance(centres: np.ndarray, mean_squared_error: float) -> float:
     With as many centres as rows no row has an error, so the gaps between centres count too.
     """
     n_units, d = centres.shape
-    probes = kernel_input(centres[:: -(-n_units // 256)])
-    units = Densities.of_distances(centres, 1, np.float64)
-    squares = np.empty((len(probes), n_units))
-    units.fill(probes, squares)
-    gaps = np.where(squares < 0, -2 * squares, np.inf).min(axis=1)
+    stride = -(-n_units // _MOST_PROBES)
+    nearest_gaps(centres, stride, gaps := np.empty(-(-n_units // stride)))
     gaps.sort()
     gap = gaps[len(gaps) // 2] if gaps[-1] < np.inf else 0.0
     return (mean_squared_error + _GAP_SHARE * gap) / d or 1.0

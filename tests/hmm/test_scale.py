@@ -1,6 +1,7 @@
 """Memory, memory maps, Dask, Ctrl-C and concurrent callers."""
 
 import _thread
+import signal
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -69,7 +70,15 @@ def test_requests_that_cannot_fit_are_refused_at_once():
             call()
 
 
-def test_ctrl_c_ends_a_fit_that_would_run_for_days():
+@pytest.fixture
+def hears_ctrl_c():
+    """A shell's background job ignores it."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+def test_ctrl_c_ends_a_fit_that_would_run_for_days(hears_ctrl_c):
     model = build("GaussianHMM", "diag", n_iter=1, n_jobs=2)
     X = model.sample(200_000, random_state=0)[0]
     score = model.fit(X).score(X)

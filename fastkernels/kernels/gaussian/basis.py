@@ -2,22 +2,28 @@
 
 import numpy as np
 
-from fastkernels.kernels.gaussian.densities import Components, Slabs, log_densities
+from fastkernels.kernels.gaussian.densities import Components, new_slab
 from fastkernels.kernels.gaussian.evaluate import write_labels
+from fastkernels.kernels.gaussian.scoring import score_tile, scoring_rows
 from fastkernels.kernels.gaussian.softmax import lowest_log
-from fastkernels.kernels.gaussian.tiles import read_tile, tile_rows, tile_shape, write_tile
+from fastkernels.kernels.gaussian.tiles import new_tile, read_tile, write_tile
 from fastkernels.kernels.jit import inline, kernel
 from fastkernels.kernels.simd import (
+    PANEL,
     WIDE,
     Vector,
+    column_across,
+    column_down,
     fma,
     full,
     lane_numbers,
     lanes,
     load,
+    row_count,
     scratch,
     store,
     where,
+    zeros,
 )
 from fastkernels.kernels.vmath import exp_above, log
 
@@ -34,12 +40,31 @@ def _activate(exponent: Vector, activation: int, cutoff: float) -> Vector:
     return r2_log_r if activation == THIN_PLATE else r2 * r2_log_r
 
 
+@inline
+def _output_layer(
+    phi: np.ndarray, s: int, coef: np.ndarray, intercept: np.ndarray, out: np.ndarray
+) -> None:
+    n_outputs, n_units = coef.shape
+    whole = n_outputs - n_outputs % row_count(PANEL)
+    for k in range(0, whole, row_count(PANEL)):
+        panel = zeros(PANEL, phi) + column_across(PANEL, intercept, k)
+        for j in range(n_units):
+            panel = fma(column_down(PANEL, coef, (k, j)), load(WIDE, phi, (j, s)), panel)
+        store(panel, out, (k, s))
+    for k in range(whole, n_outputs):
+        y = full(WIDE, phi, intercept[k])
+        for j in range(n_units):
+            y = fma(coef[k, j], load(WIDE, phi, (j, s)), y)
+        store(y, out, (k, s))
+
+
 @kernel
 def network(
     X: np.ndarray,
     offset: np.ndarray,
     scale: np.ndarray,
-    units: Components,
+    centres: np.ndarray,
+    factors: np.ndarray,
     activation: int,
     coef: np.ndarray,
     intercept: np.ndarray,
@@ -51,28 +76,24 @@ def network(
     `out` gets the outputs, or with no rows in `coef` the basis functions in its first columns.
     If `labels` is not empty, it gets the number of the largest output instead.
     """
-    d, n_units, n_outputs, width = X.shape[1], len(units.means), len(coef), lanes(WIDE, X)
-    tile = scratch(X, tile_shape(X, d))
-    phi = scratch(X, tile_shape(X, max(n_units, out.shape[1])))
-    outputs = scratch(X, tile_shape(X, n_outputs))
-    slabs = Slabs(scratch(X, (d, width)), scratch(X, (d, width)))
-    for start in range(0, len(X), tile_rows(X)):
-        n = min(tile_rows(X), len(X) - start)
+    d, n_units, n_outputs, width = X.shape[1], len(centres), len(coef), lanes(WIDE, X)
+    units = Components(centres, factors, scratch(X, (1, n_units)), centres[:0], factors[:0])
+    n_rows = scoring_rows(X, units)
+    tile, phi = new_tile(X, d, n_rows), new_tile(X, max(n_units, out.shape[1]), n_rows)
+    outputs, slab = new_tile(X, n_outputs, n_rows), new_slab(X)
+    for start in range(0, len(X), n_rows):
+        n = min(n_rows, len(X) - start)
         if not read_tile(X, start, n, tile):
             return False
         for j in range(d):
             for s in range(0, n, width):
                 scaled = (load(WIDE, tile, (j, s)) - offset[j]) * (1 / scale[j])
                 store(where(lane_numbers(WIDE, X) < n - s, scaled, 0.0), tile, (j, s))
-        log_densities(tile, n, units, 0, slabs, phi)
+        score_tile(X, start, n, tile, units, slab, phi)
         for s in range(0, n, width):
             for j in range(n_units):
                 store(_activate(load(WIDE, phi, (j, s)), activation, lowest_log(X)), phi, (j, s))
-            for k in range(n_outputs):
-                y = full(WIDE, X, intercept[k])
-                for j in range(n_units):
-                    y = fma(coef[k, j], load(WIDE, phi, (j, s)), y)
-                store(y, outputs, (k, s))
+            _output_layer(phi, s, coef, intercept, outputs)
         if len(labels):
             write_labels(outputs, n_outputs, n, labels, start)
         else:

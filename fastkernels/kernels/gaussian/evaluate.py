@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastkernels.kernels.gaussian.densities import Components, Slabs, log_densities
+from fastkernels.kernels.gaussian.densities import Components, new_slab
+from fastkernels.kernels.gaussian.scoring import score_tile, scoring_rows
 from fastkernels.kernels.gaussian.softmax import (
     best_of,
     lowest_log,
@@ -10,9 +11,9 @@ from fastkernels.kernels.gaussian.softmax import (
     rescale,
     sum_exp,
 )
-from fastkernels.kernels.gaussian.tiles import read_tile, tile_rows, tile_shape, write_tile
+from fastkernels.kernels.gaussian.tiles import new_tile, read_tile, write_tile
 from fastkernels.kernels.jit import inline, kernel
-from fastkernels.kernels.simd import WIDE, lanes, load, scratch, store, store_first
+from fastkernels.kernels.simd import WIDE, lanes, load, store, store_first
 from fastkernels.kernels.vmath import log
 
 LOG_DENSITIES, POSTERIORS, LOG_POSTERIORS, LABELS = range(4)
@@ -55,16 +56,14 @@ def evaluate(
     `fields` are those of `Components`: Numba takes a microsecond longer over a named tuple.
     """
     components = Components(*fields)
-    d, (n_groups, count) = X.shape[1], components.log_norms.shape
-    n_runs = n_groups * count // run
-    tile, logs = scratch(X, tile_shape(X, d)), scratch(X, tile_shape(X, n_groups * count))
-    slabs = Slabs(scratch(X, (d, lanes(WIDE, X))), scratch(X, (d, lanes(WIDE, X))))
-    for start in range(0, len(X), tile_rows(X)):
-        n = min(tile_rows(X), len(X) - start)
+    n_runs, n_rows = len(components.means) // run, scoring_rows(X, components)
+    tile, logs = new_tile(X, X.shape[1], n_rows), new_tile(X, len(components.means), n_rows)
+    slab = new_slab(X)
+    for start in range(0, len(X), n_rows):
+        n = min(n_rows, len(X) - start)
         if not read_tile(X, start, n, tile):
             return False
-        for group in range(n_groups):
-            log_densities(tile, n, components, group, slabs, logs[group * count :])
+        score_tile(X, start, n, tile, components, slab, logs)
         if run > 1:
             _sum_runs(logs, n, run, n_runs)
         if what == LABELS:

@@ -4,11 +4,12 @@ import numpy as np
 
 from fastkernels.kernels.convergence import count_iteration
 from fastkernels.kernels.gaussian.densities import Components
-from fastkernels.kernels.gaussian.e_step import e_step
+from fastkernels.kernels.gaussian.e_step import add_expectations, workspace
 from fastkernels.kernels.gaussian.m_step import TO_FLOOR, factorize, log_normalizers, m_step
 from fastkernels.kernels.gaussian.sums import Sums
 from fastkernels.kernels.jit import kernel
 from fastkernels.kernels.simd import scratch
+from fastkernels.kernels.simd.views import flat
 
 Arrays = tuple[np.ndarray, ...]
 
@@ -34,14 +35,17 @@ def em_iterations(
     `rounded` holds the weights, means and factors in the data's dtype; `rounded_weights` and
     `components` are views of it.
     """
-    X, row_weights, bounds = block
     weights, means, covariances, factors, states = parameters
     lowest, relative_floor, ridge = floor
+    X, (n, _, padded) = block[0], sum_shape
+    sums = Sums(scratch(means, n), scratch(means, (n, padded)), scratch(means, sum_shape))
+    space = workspace(X, weights.shape[1], sums)
     for row in range(1, len(history)):
-        n, _, padded = sum_shape
-        sums = Sums(scratch(means, n), scratch(means, (n, padded)), scratch(means, sum_shape))
+        for moments in (sums.counts, flat(sums.first), flat(sums.second)):
+            for i in range(len(moments)):
+                moments[i] = 0.0
         scores, centres, hard = history[row], components.means, np.bool_(False)
-        if not e_step(X, row_weights, bounds, active, components, centres, hard, scores, sums):
+        if not add_expectations(block, active, components, centres, hard, space, scores, sums):
             return row - 1
         for group in range(len(masses)):
             scores[group] /= masses[group]

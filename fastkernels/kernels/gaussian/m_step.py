@@ -6,7 +6,17 @@ import numpy as np
 
 from fastkernels.kernels.gaussian.sums import Sums
 from fastkernels.kernels.jit import inline, kernel, step
-from fastkernels.kernels.simd import NARROW, fma, lanes, load_first, scratch, total, zeros
+from fastkernels.kernels.simd import (
+    NARROW,
+    WIDE,
+    any_lane,
+    fma,
+    lanes,
+    load_first,
+    scratch,
+    total,
+    zeros,
+)
 
 # The state of a covariance.
 SOUND, CHANGED, FLOORED, TO_FLOOR, SINGULAR = range(5)
@@ -139,6 +149,15 @@ def factorize(
     return worst
 
 
+@inline
+def _is_upper(U: np.ndarray) -> bool:
+    below = zeros(WIDE, U)
+    for i in range(1, len(U)):
+        for j in range(0, i, lanes(WIDE, U)):
+            below += abs(load_first(WIDE, U, (i, j), i - j))
+    return not any_lane(below != 0.0)
+
+
 @kernel
 def log_normalizers(weights: np.ndarray, factors: np.ndarray, d: int, out: np.ndarray) -> bool:
     """out = log weight + log det U - ½ d log 2π. False if a factor is not an upper triangle."""
@@ -146,12 +165,12 @@ def log_normalizers(weights: np.ndarray, factors: np.ndarray, d: int, out: np.nd
     sharing = n_groups * count // len(factors)
     for v in range(len(factors)):
         U, log_det, product = factors[v], 0.0, 1.0
+        if not _is_upper(U):
+            return False
         for j in range(q):
             product *= abs(U[min(j, p - 1), j])
             if not 1e-100 < product < 1e100 or j == q - 1:  # one log serves many factors
                 log_det, product = log_det + math.log(product), 1.0
-            if p > 1 and dot(U, j, U, j, 0, j) != 0:
-                return False
         for c in range(v * sharing, (v + 1) * sharing):
             group, k = c // count, c % count
             out[group, k] = math.log(weights[group, k]) + d * (log_det / q - HALF_LOG_TWO_PI)

@@ -4,15 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkernels.kernels.gaussian.dense_moments import add_dense_scatter, add_feature_pair
+from fastkernels.kernels.gaussian.dense_moments import (
+    RUN,
+    add_dense_scatter,
+    add_feature_pair,
+    add_feature_run,
+)
 from fastkernels.kernels.gaussian.sparse_moments import (
     add_sparse_diagonal,
     add_sparse_scatter,
     choose_weighted,
 )
 from fastkernels.kernels.gaussian.sums import PADDING, Sums
-from fastkernels.kernels.gaussian.tiles import round_up, tile_rows, tile_shape
-from fastkernels.kernels.jit import kernel, step
+from fastkernels.kernels.gaussian.tiles import new_tile, round_up, tile_rows
+from fastkernels.kernels.jit import allocator, inline, step
 from fastkernels.kernels.simd import (
     NARROW,
     WIDE,
@@ -20,6 +25,7 @@ from fastkernels.kernels.simd import (
     lanes,
     load,
     load_first,
+    row_count,
     scratch,
     sqrt,
     store,
@@ -27,6 +33,7 @@ from fastkernels.kernels.simd import (
     where,
     zeros,
 )
+from fastkernels.kernels.simd.views import row_of
 
 FEW_FEATURES = 4  # up to here, a scatter matrix is not worth the square roots of the weights
 CACHED_FEATURES = 8  # this many rows of a tile stay in the first-level cache
@@ -43,17 +50,22 @@ class MomentSpace(NamedTuple):
     sparse: np.ndarray  # deviations, samples × features
 
 
-@kernel
-def moment_space(X: np.ndarray, centres: np.ndarray, sums: Sums) -> MomentSpace:
+@allocator
+def moment_space(X: np.ndarray, sums: Sums) -> MomentSpace:
     d, padded = X.shape[1], scratch(X, sums.first.shape)
-    for c in range(len(centres)):
-        for j in range(0, d, lanes(NARROW, X)):
-            store(load_first(NARROW, centres, (c, j), d - j), padded, (c, j))
     matrices = sums.second.shape[1] > 1
-    dense = scratch(X, tile_shape(X, d if matrices and d > FEW_FEATURES else 0))
+    dense = new_tile(X, d if matrices and d > FEW_FEATURES else 0, tile_rows(X))
     sparse = scratch(X, (min(len(X), tile_rows(X)) if matrices else 0, padded.shape[1] | PADDING))
-    chosen, by_pairs = scratch(_UNSIGNED, tile_rows(X)), scratch(_SIGNED, len(centres))
+    chosen, by_pairs = scratch(_UNSIGNED, tile_rows(X)), scratch(_SIGNED, len(padded))
     return MomentSpace(padded, chosen, by_pairs, dense, sparse)
+
+
+@inline
+def set_centres(space: MomentSpace, centres: np.ndarray) -> None:
+    d = centres.shape[1]
+    for c in range(len(centres)):
+        for j in range(0, d, lanes(NARROW, centres)):
+            store(load_first(NARROW, centres, (c, j), d - j), space.centres, (c, j))
 
 
 @step
@@ -79,7 +91,7 @@ def add_moments(
 
     n_by_pairs = 0
     for k in range(count):
-        c, r, centre = first + k, weights[k], space.centres[first + k]
+        c, r, centre = first + k, row_of(weights, k), row_of(space.centres, first + k)
         mass = used = zeros(WIDE, r)
         for s in range(0, n, lanes(WIDE, r)):
             weight = load(WIDE, r, s)
@@ -110,7 +122,10 @@ def add_moments(
     for features in range(0, d, CACHED_FEATURES):
         for number in range(n_by_pairs):
             k = space.by_pairs[number]
-            for j in range(features, min(features + CACHED_FEATURES, d), 2):
-                add_feature_pair(
-                    tile, n, d, j, weights[k], space.centres[first + k], sums, first + k
-                )
+            c, j, stop = first + k, features, min(features + CACHED_FEATURES, d)
+            r, centre = row_of(weights, k), row_of(space.centres, c)
+            while diagonal and stop - j > 2:
+                add_feature_run(tile, n, j, r, centre, sums, c)
+                j += row_count(RUN)
+            for pair in range(j, stop, 2):
+                add_feature_pair(tile, n, d, pair, r, centre, sums, c)

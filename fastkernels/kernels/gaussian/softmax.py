@@ -31,10 +31,10 @@ def peak_of(logs: np.ndarray, count: int, s: int) -> Vector:
 @inline
 def best_of(values: np.ndarray, count: int, s: int) -> tuple[Vector, Vector]:
     """The largest of the first `count` rows, and the first row to reach it."""
-    peak, best = load(WIDE, values, (0, s)), zeros(WIDE, values)
+    peak, best, row = load(WIDE, values, (0, s)), zeros(WIDE, values), zeros(WIDE, values)
     for k in range(1, count):
-        value = load(WIDE, values, (k, s))
-        best = where(value > peak, k, best)
+        value, row = load(WIDE, values, (k, s)), row + 1.0
+        best = where(value > peak, row, best)
         peak = maximum(value, peak)
     return peak, best
 

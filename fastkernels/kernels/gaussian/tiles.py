@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from fastkernels.kernels.jit import inline, step
+from fastkernels.kernels.jit import allocator, inline, step
 from fastkernels.kernels.simd import (
+    CACHE_LINE,
     WIDE,
     Shape,
     any_lane,
@@ -13,17 +14,19 @@ from fastkernels.kernels.simd import (
     lanes,
     load,
     load_first,
+    scratch,
     store,
     store_first,
     transpose,
     zeros,
 )
-from fastkernels.kernels.simd.views import prefetch
+from fastkernels.kernels.simd.reductions import deinterleave
+from fastkernels.kernels.simd.views import load_up_to, prefetch, store_up_to
 
 TILE_BYTES = 2048  # for each feature
-CACHE_LINE = 64
 PREFETCH_BYTES = 16 << 10
 EDGE = 8
+TWIN, TWO_ROWS = Shape(registers=2), Shape(rows=2)
 SQUARE = Shape(rows=EDGE, lanes=EDGE)
 
 
@@ -37,18 +40,34 @@ def tile_rows(X: np.ndarray) -> int:
     return TILE_BYTES // X.itemsize
 
 
-@inline
-def tile_shape(X: np.ndarray, height: int) -> tuple[int, int]:
-    """Room for `height` values for each row in a tile of X."""
+@allocator
+def new_tile(X: np.ndarray, height: int, n_rows: int) -> np.ndarray:
+    """Room for `height` values for each of up to `n_rows` rows of X."""
     width = lanes(WIDE, X)
     # An odd number of vectors keeps the tile's rows from competing for the same cache sets.
-    return round_up(height, EDGE), round_up(min(len(X), tile_rows(X)), width) | width
+    return scratch(X, (round_up(height, EDGE), round_up(min(len(X), n_rows), width) | width))
+
+
+@inline
+def _read_narrow(X: np.ndarray, start: int, n: int, tile: np.ndarray) -> bool:
+    """`read_tile` for one or two columns, which would leave most of a square empty."""
+    d, poison = X.shape[1], zeros(TWIN, X)
+    for place in range(0, n * d, lanes(TWIN, X)):
+        values = load_up_to(TWIN, X, (start, place), n * d - place)
+        poison = fma(values, 0.0, poison)
+        if d == 1:
+            store(values, tile, (0, place))
+        else:
+            store(deinterleave(values, TWO_ROWS), tile, (0, place >> 1))
+    return not any_lane(poison != 0.0)
 
 
 @step
 def read_tile(X: np.ndarray, start: int, n: int, tile: np.ndarray) -> bool:
     """tile[j, s] = X[start + s, j] for s < n. Returns whether all of it is finite."""
     d, line = X.shape[1], CACHE_LINE // X.itemsize
+    if d <= 2:
+        return _read_narrow(X, start, n, tile)
     whole = n - n % EDGE
     poison = zeros(SQUARE, X)  # 0 × inf and 0 × NaN are NaN
     for s in range(0, whole, EDGE):
@@ -72,6 +91,10 @@ def read_tile(X: np.ndarray, start: int, n: int, tile: np.ndarray) -> bool:
 def write_tile(tile: np.ndarray, n: int, out: np.ndarray, start: int) -> None:
     """out[start + s, k] = tile[k, s] for s < n."""
     height = out.shape[1]
+    if height == 1:
+        for s in range(0, n, lanes(WIDE, tile)):
+            store_up_to(load(WIDE, tile, (0, s)), out, (start + s, 0), n - s)
+        return
     whole = n - n % EDGE if height > 2 else 0
     for s in range(0, whole, EDGE):
         for k in range(0, height, EDGE):

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from fastkernels.kernels.gaussian.moments import add_moments, moment_space
+from fastkernels.kernels.gaussian.moments import add_moments, moment_space, set_centres
 from fastkernels.kernels.gaussian.sums import Sums
-from fastkernels.kernels.gaussian.tiles import read_tile, tile_rows, tile_shape
+from fastkernels.kernels.gaussian.tiles import new_tile, read_tile, tile_rows
 from fastkernels.kernels.jit import kernel
-from fastkernels.kernels.simd import WIDE, lanes, load_first, scratch, store, where
+from fastkernels.kernels.simd import WIDE, lanes, load_first, store, where
+from fastkernels.kernels.simd.views import view
 
 SMALLEST_WEIGHT = 1e-30  # products of smaller ones go subnormal in float32, which is slow
 
@@ -15,8 +16,9 @@ SMALLEST_WEIGHT = 1e-30  # products of smaller ones go subnormal in float32, whi
 def weighted_sums(X: np.ndarray, weights: np.ndarray, centres: np.ndarray, sums: Sums) -> bool:
     """Add the moments of X under rows × components weights. Returns False if X is not finite."""
     count = len(centres)
-    tile, r = scratch(X, tile_shape(X, X.shape[1])), scratch(X, tile_shape(X, count))
-    space = moment_space(X, centres, sums)
+    tile, r = new_tile(X, X.shape[1], tile_rows(X)), new_tile(X, count, tile_rows(X))
+    space = moment_space(X, sums)
+    set_centres(space, centres)
     for start in range(0, len(X), tile_rows(X)):
         n = min(tile_rows(X), len(X) - start)
         if not read_tile(X, start, n, tile):
@@ -26,5 +28,6 @@ def weighted_sums(X: np.ndarray, weights: np.ndarray, centres: np.ndarray, sums:
             for s in range(0, n, lanes(WIDE, r)):
                 weight = load_first(WIDE, r, (k, s), n - s)
                 store(where(weight > SMALLEST_WEIGHT, weight, 0.0), r, (k, s))
-        add_moments(X[start : start + n], tile, r, 0, count, space, sums)
+        rows = view(X, start * X.shape[1], (n, X.shape[1]))
+        add_moments(rows, tile, r, np.intp(0), count, space, sums)
     return True

@@ -18,6 +18,7 @@ from fastkernels.kernels.simd import (
     fma,
     lanes,
     load,
+    row_count,
     store,
     transpose,
     zeros,
@@ -26,7 +27,6 @@ from fastkernels.kernels.simd.views import (
     column_strided,
     flat,
     load_up_to,
-    row_count,
     store_up_to,
     view,
 )

@@ -33,6 +33,7 @@ from fastkernels.kernels.simd.memory import (
     lanes,
     load,
     load_first,
+    row_count,
     scratch,
     store,
     store_first,
@@ -51,6 +52,7 @@ from fastkernels.kernels.simd.reductions import (
     transpose,
 )
 from fastkernels.kernels.simd.shapes import (
+    CACHE_LINE,
     NARROW,
     PANEL,
     REGISTER_BYTES,
@@ -60,9 +62,9 @@ from fastkernels.kernels.simd.shapes import (
 )
 
 __all__ = [
-    "NARROW", "PANEL", "REGISTER_BYTES", "WIDE", "Shape", "Vector", "accumulate", "any_lane",
-    "as_floats", "as_integers", "column_across", "column_down", "fma", "full", "gather",
+    "CACHE_LINE", "NARROW", "PANEL", "REGISTER_BYTES", "WIDE", "Shape", "Vector", "accumulate",
+    "any_lane", "as_floats", "as_integers", "column_across", "column_down", "fma", "full", "gather",
     "lane_bits", "lane_numbers", "lanes", "largest", "load", "load_first", "lowest_bit",
-    "max_of_rows", "maximum", "minimum", "polynomial", "row_sums", "scratch", "sqrt", "stack",
-    "store", "store_first", "sum_of_rows", "total", "transpose", "where", "zeros",
+    "max_of_rows", "maximum", "minimum", "polynomial", "row_count", "row_sums", "scratch", "sqrt",
+    "stack", "store", "store_first", "sum_of_rows", "total", "transpose", "where", "zeros",
 ]  # fmt: skip

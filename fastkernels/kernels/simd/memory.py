@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 from fastkernels.kernels.simd.shapes import (
+    CACHE_LINE,
     LANE_INDEX,
     VectorType,
     broadcast,
@@ -26,7 +27,6 @@ from fastkernels.kernels.simd.shapes import (
     vector_for,
 )
 
-_CACHE_LINE = 64
 # LLVM 22 moved the alignment of masked loads and stores from an argument to an attribute.
 _MASKED_ALIGNMENT = [LANE_INDEX(1)] if binding.llvm_version_info[0] < 22 else []
 
@@ -105,6 +105,13 @@ def lanes(_: Any, shape: Any, array: Any) -> Any:
     """How many lanes the shape has for this array's dtype: a constant."""
     count = vector_for(shape, array).lanes
     return types.intp(shape, array), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@intrinsic
+def row_count(_: Any, shape: Any) -> Any:
+    """How many rows a `Shape` has: a constant."""
+    rows = shape.shape.rows
+    return types.intp(shape), lambda context, *_: context.get_constant(types.intp, rows)
 
 
 @intrinsic
@@ -239,7 +246,7 @@ def scratch(_: Any, like: Any, shape: Any) -> Any:
         for size in reversed(sizes):
             strides.insert(0, builder.mul(strides[0], size))
         n_bytes = strides.pop(0)
-        meminfo = context.nrt.meminfo_alloc_aligned(builder, n_bytes, _CACHE_LINE)
+        meminfo = context.nrt.meminfo_alloc_aligned(builder, n_bytes, CACHE_LINE)
         data = context.nrt.meminfo_data(builder, meminfo)
         cgutils.memset(builder, data, n_bytes, 0)
         array = context.make_array(kind)(context, builder)

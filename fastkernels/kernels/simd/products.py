@@ -1,5 +1,7 @@
-"""Small blocks of dot products between rows."""
+"""Small blocks of matrix products, whole or triangular."""
 
+import operator
+from collections.abc import Callable
 from itertools import product
 from typing import Any
 
@@ -8,17 +10,40 @@ from numba.extending import intrinsic
 from fastkernels.kernels.simd.shapes import VectorType, call_llvm, pack, shuffle, suffix, unpack
 
 
-@intrinsic
-def fma_pairs(_: Any, a: Any, b: Any, sums: Any) -> Any:
-    """Add row i of `a` times row j of `b` to row (i × the rows of b + j) of `sums`."""
-
+def _pairs(a: Any, b: Any, sums: Any, wanted: Callable[[int, int], bool]) -> Any:
     def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
         left, right, running = (unpack(builder, value) for value in values)
         name = f"llvm.fmuladd.{suffix(sums.row_type)}"
-        terms = zip(product(left, right), running, strict=True)
-        return pack(builder, [call_llvm(builder, name, c.type, [*pair, c]) for pair, c in terms])
+        for row, (i, j) in enumerate(product(range(a.rows), range(b.rows))):
+            if wanted(i, j):
+                terms = [left[i], right[j], running[row]]
+                running[row] = call_llvm(builder, name, sums.row_type, terms)
+        return pack(builder, running)
 
     return sums(a, b, sums), generate
+
+
+@intrinsic
+def fma_pairs(_: Any, a: Any, b: Any, sums: Any) -> Any:
+    """Add row i of `a` times row j of `b` to row (i × the rows of b + j) of `sums`."""
+    return _pairs(a, b, sums, lambda *_: True)
+
+
+@intrinsic
+def fma_lower_pairs(_: Any, a: Any, b: Any, sums: Any) -> Any:
+    """`fma_pairs` for j ≤ i only."""
+    return _pairs(a, b, sums, operator.ge)
+
+
+@intrinsic(prefer_literal=True)
+def rows_from(_: Any, first: Any, new: Any, old: Any) -> Any:
+    """The rows of `old` before the constant `first`, then those of `new`. The rest cost nothing."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        cut = first.literal_value
+        return pack(builder, unpack(builder, values[2])[:cut] + unpack(builder, values[1])[cut:])
+
+    return old(first, new, old), generate
 
 
 @intrinsic

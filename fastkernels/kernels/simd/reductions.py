@@ -125,6 +125,19 @@ def transpose(_: Any, square: Any) -> Any:
     return (square(square), generate) if square.lanes == size else None
 
 
+@intrinsic
+def deinterleave(_: Any, row: Any, shape: Any) -> Any:
+    """One long row dealt out, a lane at a time, to as many rows as `shape` has."""
+    n_rows = shape.shape.rows
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        (whole,) = unpack(builder, values[0])
+        hands = (range(first, row.lanes, n_rows) for first in range(n_rows))
+        return pack(builder, [shuffle(builder, whole, whole, hand) for hand in hands])
+
+    return VectorType(row.dtype, n_rows, row.lanes // n_rows)(row, shape), generate
+
+
 def _mask_bits(builder: Any, mask: Any) -> Any:
     row = reduce(builder.or_, unpack(builder, mask))
     return builder.bitcast(row, ir.IntType(row.type.count))

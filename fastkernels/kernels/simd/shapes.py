@@ -9,6 +9,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.core.imputils import lower_constant
 from numba.extending import models, register_model, typeof_impl
 
+CACHE_LINE = 64
 LANE_INDEX = ir.IntType(32)
 Vector = Any  # how kernels annotate a vector, which exists only in compiled code
 

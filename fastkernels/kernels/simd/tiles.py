@@ -58,12 +58,6 @@ def one_row(_: Any, tile: Any) -> Any:
 
 
 @intrinsic
-def rows(_: Any, tile: Any) -> Any:
-    """How many rows a tile has: a constant."""
-    return types.intp(tile), lambda context, *_: context.get_constant(types.intp, tile.shape.rows)
-
-
-@intrinsic
 def padded(_: Any, tile: Any, n_columns: Any) -> Any:
     """The columns rounded up to whole tiles: a constant for tiles that hold a whole row."""
     n_lanes = tile.shape.lanes

@@ -86,13 +86,6 @@ def column_strided(_: Any, like: Any, array: Any, start: Any, stride: Any) -> An
 
 
 @intrinsic
-def row_count(_: Any, shape: Any) -> Any:
-    """How many rows a `Shape` has: a constant."""
-    rows = shape.shape.rows
-    return types.intp(shape), lambda context, *_: context.get_constant(types.intp, rows)
-
-
-@intrinsic
 def prefetch(_: Any, array: Any, position: Any) -> Any:
     """Start to fetch the cache line at a flat position."""
 

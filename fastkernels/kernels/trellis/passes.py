@@ -12,6 +12,7 @@ from fastkernels.kernels.simd import (
     lanes,
     load,
     load_first,
+    row_count,
     scratch,
     store,
     store_first,
@@ -19,7 +20,7 @@ from fastkernels.kernels.simd import (
     where,
     zeros,
 )
-from fastkernels.kernels.simd.tiles import TileName, named_tile, one_row, padded, rows
+from fastkernels.kernels.simd.tiles import TileName, named_tile, one_row, padded
 from fastkernels.kernels.trellis.arcs import Arcs
 from fastkernels.kernels.trellis.rescaled import (
     CHUNK,
@@ -75,7 +76,7 @@ def rescaled_pass(
     The table's last row is all ones, and the rows of `counts` are padded to whole tiles.
     """
     tile = named_tile(tile_name)
-    n_states, n_rows, n_lanes = table.shape[1], rows(tile), lanes(tile, table)
+    n_states, n_rows, n_lanes = table.shape[1], row_count(tile), lanes(tile, table)
     width = padded(tile, n_states)
     # Rows that lie a large power of two apart would fight for the same places in the cache.
     stride = width if width < 64 else width + 8
@@ -127,7 +128,7 @@ def rescaled_pass(
 def _enter(tile: Shape, lattice: Lattice, entry: np.ndarray) -> None:
     """A window starts from `entry`, or level if it has a margin in which to forget that."""
     _, _, predicted, _, group = lattice
-    for r in range(rows(tile)):
+    for r in range(row_count(tile)):
         for j in range(0, predicted.shape[2], lanes(tile, entry)):
             start = load_first(one_row(tile), entry, j, len(entry) - j) * TOP
             store(full(start, entry, TOP) if group[r, FIRST] else start, predicted, (0, r, j))

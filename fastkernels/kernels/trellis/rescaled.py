@@ -21,11 +21,12 @@ from fastkernels.kernels.simd import (
     load,
     maximum,
     minimum,
+    row_count,
     store,
     where,
     zeros,
 )
-from fastkernels.kernels.simd.tiles import gather_rows, one_row, padded, rows
+from fastkernels.kernels.simd.tiles import gather_rows, one_row, padded
 from fastkernels.kernels.trellis.arcs import Arcs
 
 TOP_BITS = 400
@@ -102,7 +103,7 @@ def forward_rescaled(
         lowest = full(NARROW, table, TOP)
         for t in range(start + 1, stop + 1):
             step_lowest = full(NARROW, table, TOP)
-            for place in range(0, rows(tile) * width, lanes(NARROW, table)):
+            for place in range(0, row_count(tile) * width, lanes(NARROW, table)):
                 values = load(NARROW, predicted, (t, 0, place))
                 values = where(values == 0.0, TOP if zeros_are_exact else 0.0, values)
                 step_lowest = minimum(step_lowest, values)
@@ -115,7 +116,7 @@ def forward_rescaled(
 @inline
 def _rescale(tile: Shape, predicted: np.ndarray, shifts: np.ndarray, chunk: int) -> bool:
     t = chunk * CHUNK
-    for r in range(rows(tile)):
+    for r in range(row_count(tile)):
         exponent = (np.float64(row_peak(tile, predicted, t, r)).view(np.int64) >> 52) - 1023
         if TOP_BITS - exponent > _LARGEST_SHIFT:
             return False

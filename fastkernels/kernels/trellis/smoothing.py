@@ -19,12 +19,13 @@ from fastkernels.kernels.simd import (
     gather,
     lanes,
     load,
+    row_count,
     store,
     store_first,
     where,
     zeros,
 )
-from fastkernels.kernels.simd.tiles import one_row, padded, rows
+from fastkernels.kernels.simd.tiles import one_row, padded
 from fastkernels.kernels.trellis.arcs import Arcs
 from fastkernels.kernels.trellis.rescaled import CHUNK, evidence, power_of_two, spread
 from fastkernels.kernels.trellis.windows import (
@@ -62,7 +63,7 @@ def backward_chunk(
     alphas, ratios, posteriors = chunk
     table, offsets, predicted, shifts, _ = lattice
     n_lanes = lanes(tile, table)
-    for r in range(rows(tile)):
+    for r in range(row_count(tile)):
         scale = power_of_two(shifts[start // CHUNK + 1, r] - shifts[start // CHUNK, r])
         for j in range(0, predicted.shape[2], n_lanes):
             ratio = load(one_row(tile), ratios, (0, r, j)) * scale
@@ -122,11 +123,11 @@ def count_transitions(
     alphas, ratios, _ = chunk
     for panel in range(len(starts) - 1):
         j = panel * lanes(tile, alphas)
-        for arc in range(starts[panel], starts[panel + 1], rows(tile)):
+        for arc in range(starts[panel], starts[panel + 1], row_count(tile)):
             leaving, product = column_across(tile, sources, arc), zeros(tile, alphas)
-            for row in range(n_steps * rows(tile)):  # the rows of all the steps, end to end
+            for row in range(n_steps * row_count(tile)):  # the rows of all the steps, end to end
                 ratio = load(one_row(tile), ratios, (1, row, j))
                 product = fma(gather(leaving, alphas, (0, row, 0)), ratio, product)
             store(product * load(tile, weights, (arc, 0)), sums, (0, 0))
-            for k in range(min(rows(tile), starts[panel + 1] - arc)):
+            for k in range(min(row_count(tile), starts[panel + 1] - arc)):
                 accumulate(load(one_row(tile), sums, (k, 0)), counts, (sources[arc + k], j))

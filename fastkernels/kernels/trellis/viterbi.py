@@ -18,6 +18,7 @@ from fastkernels.kernels.simd import (
     load,
     load_first,
     maximum,
+    row_count,
     scratch,
     store,
 )
@@ -27,7 +28,6 @@ from fastkernels.kernels.simd.tiles import (
     named_tile,
     one_row,
     padded,
-    rows,
 )
 from fastkernels.kernels.trellis.arcs import Arcs
 from fastkernels.kernels.trellis.rescaled import evidence
@@ -73,7 +73,7 @@ def viterbi_pass(
     continue earlier ones, `log_entry` is no part of their scores.
     """
     tile = named_tile(tile_name)
-    n_states, n_rows, n_lanes = table.shape[1], rows(tile), lanes(tile, table)
+    n_states, n_rows, n_lanes = table.shape[1], row_count(tile), lanes(tile, table)
     width = padded(tile, n_states)
     best, states = scratch(table, (longest, n_rows, width)), scratch(windows, (longest, n_rows))
     group, offsets = scratch(windows, (n_rows, 5)), scratch(windows, (n_rows, longest + 1))
