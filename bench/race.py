@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from types import ModuleType
+from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
@@ -19,6 +20,14 @@ TOO_NOISY = "too noisy to time by difference"
 RETRY_BUDGET = 0.5
 SKLEARN, ALONE = "scikit-learn", "scikit-learn on one thread"
 SMALL_WORK = 10_000_000
+
+
+class Effort(NamedTuple):
+    """Arguments of `compare`. A full run takes `every_round`."""
+
+    budget: float
+    rounds: int
+    every_round: bool
 
 
 def solvers_for(case: Case, heavy: bool = False) -> list[ModuleType]:
@@ -48,7 +57,7 @@ def is_installed(solver: ModuleType) -> bool:
     return importlib.util.find_spec(solver.PACKAGE) is not None
 
 
-def _time(case: Case, solvers: list[ModuleType], budget: float, rounds: int) -> dict[str, Timing]:
+def _time(case: Case, solvers: list[ModuleType], effort: Effort) -> dict[str, Timing]:
     timings, contenders = {}, {}
     for solver in solvers:
         timings[solver.NAME] = Timing(status="not installed")
@@ -60,30 +69,31 @@ def _time(case: Case, solvers: list[ModuleType], budget: float, rounds: int) -> 
     # scikit-learn's threads can cost more than they save, so it is tried both ways: on small
     # inputs, and in a full run on all.
     is_small = case.rows * case.dims * case.size <= SMALL_WORK
-    both_ways = not case.threads and (is_small or any(hasattr(s, "HEAVY") for s in solvers))
+    both_ways = not case.threads and (is_small or effort.every_round)
     if both_ways and callable(call := contenders.get(SKLEARN)):
         contenders[ALONE] = OneThread(call)
     with threadpool_limits(case.threads) if case.threads else nullcontext():
-        timings |= compare(contenders, agree=agreement(case), budget=budget, rounds=rounds)
+        timings |= compare(contenders, agree=agreement(case), **effort._asdict())
     if (alone := timings.pop(ALONE, None)) and alone.seconds < timings[SKLEARN].seconds:
         timings[SKLEARN] = alone
     return timings
 
 
-def _time_iteration(
-    case: Case, solvers: list[ModuleType], budget: float, rounds: int
-) -> dict[str, Timing]:
+def _time_iteration(case: Case, solvers: list[ModuleType], effort: Effort) -> dict[str, Timing]:
     """Subtract a one-iteration fit from a longer one, which cancels each library's set-up."""
     refine = replace(case, method="refine")
-    timings = _time(replace(refine, iterations=1 + case.iterations), solvers, budget, rounds)
+    timings = _time(replace(refine, iterations=1 + case.iterations), solvers, effort)
+    brief = effort._replace(budget=effort.budget / 2)
     working = [solver for solver in solvers if timings[solver.NAME].status == OK]
-    for name, short in _time(replace(refine, iterations=1), working, budget / 2, rounds).items():
+    for name, short in _time(replace(refine, iterations=1), working, brief).items():
         samples = [(long - short.seconds) / case.iterations for long in timings[name].samples]
         timings[name] = Timing(samples, short.status)
         if timings[name].seconds <= 0:
             timings[name].status = TOO_NOISY
-    if budget < RETRY_BUDGET and any(timing.status == TOO_NOISY for timing in timings.values()):
-        return _time_iteration(case, solvers, RETRY_BUDGET, ROUNDS)
+    if effort.budget < RETRY_BUDGET and any(
+        timing.status == TOO_NOISY for timing in timings.values()
+    ):
+        return _time_iteration(case, solvers, effort._replace(budget=RETRY_BUDGET, rounds=ROUNDS))
     return timings
 
 
@@ -106,5 +116,5 @@ def race(
             if solver.NAME not in skip and (not only or solver.NAME in only)
         ]
         timer = _time_iteration if case.method == "iteration" else _time
-        for name, timing in timer(case, solvers, budget, rounds).items():
+        for name, timing in timer(case, solvers, Effort(budget, rounds, settings.full)).items():
             yield {**case.row(), "solver": name, **timing.row(), **shares(case, timing.seconds)}

@@ -147,6 +147,7 @@ def compare(
     agree: Agreement | None,
     budget: float = 0.2,
     rounds: int = ROUNDS,
+    every_round: bool = False,
     nothing_to_compile: Collection[str] = NOTHING_TO_COMPILE,
 ) -> dict[str, Timing]:
     """Time solvers on the same work, taking turns.
@@ -163,6 +164,8 @@ def compare(
         sit out the later rounds.
     rounds : int
         The most turns that a solver gets.
+    every_round : bool
+        Give every turn, whatever the budget, to calls that are not slow. One sample can be far off.
     nothing_to_compile : collection of str
         The first call is a warm-up, except that for these solvers a slow one, which outlasts the
         budget too, is the measurement.
@@ -204,7 +207,8 @@ def compare(
     previous = None
     for step in [warm_up] + [take_turn] * rounds:
         for name, timing in timings.items():
-            if timing.status != OK or spent[name] > budget:
+            is_cheap = every_round and latest.get(name, 0) < SLOW_CALL
+            if timing.status != OK or (spent[name] > budget and not is_cheap):
                 continue
             if name != previous:
                 settle()

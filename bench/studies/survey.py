@@ -31,11 +31,12 @@ def _cases(settings: Settings) -> list[Case]:
 
 def run(settings: Settings) -> Iterator[Row]:
     budget = settings.pick(quick=0.002, default=0.02, full=0.03)
+    rounds = settings.pick(quick=1, default=1, full=3)
     for case in _cases(settings):
         # hmmlearn's log mode is needed only where its faster mode may underflow.
         extreme = case.separated or case.family == "hmm_classifier"
         skip = [] if extreme else ["hmmlearn (default)"]
-        yield from race([case], settings, budget=budget, rounds=1, skip=skip)
+        yield from race([case], settings, budget=budget, rounds=rounds, skip=skip)
 
 
 def _draw(cells: pd.DataFrame) -> Figure:

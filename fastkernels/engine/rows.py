@@ -30,11 +30,17 @@ NO_WEIGHTS = kernel_input(np.empty(0))
 
 def row_major(X: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     """Rows as kernels read them."""
-    if X.size > _FEW_VALUES and X.strides[0] < X.strides[1] and X.dtype == dtype:
-        rows = np.empty(X.shape, dtype)  # DataFrames come this way, and NumPy is slow to turn them
-        copy_column_major(np.lib.stride_tricks.as_strided(X, writeable=False), rows)
-        X = rows
+    if X.size > _FEW_VALUES and _is_column_major(X):  # as DataFrames are; NumPy is slow at these
+        columns, X = X.view(np.ndarray), np.empty(X.shape, X.dtype)
+        columns.setflags(False)
+        copy_column_major(columns, X)
     return kernel_input(X, dtype)
+
+
+def _is_column_major(X: np.ndarray) -> bool:
+    down, across = X.strides
+    is_plain = X.dtype in (np.float64, np.float32) and X.flags.aligned
+    return down == X.itemsize < across and is_plain and X.shape[1] > 1
 
 
 class Block(NamedTuple):

@@ -17,6 +17,11 @@ _NO_LAYER = {
 }
 
 
+def _refuse(X: np.ndarray) -> None:
+    check_finite(X)
+    raise ValueError("X is too large to measure in the network's units: rescale it.")
+
+
 class Basis:
     """φ(r) for each unit, where r = ‖Uᵀ((x - offset) / scale - centre)‖, with its own U.
 
@@ -53,15 +58,15 @@ class Basis:
     def fill(self, X: np.ndarray, out: np.ndarray) -> None:
         """A block's basis functions, in the first columns of `out`, and zeros in the rest."""
         if not network(X, *self._hidden, out, NO_LABELS):
-            check_finite(X)
+            _refuse(X)
 
     def _fill_outputs(self, X: np.ndarray, out: np.ndarray) -> None:
         if not network(X, *self._whole, out if out.ndim > 1 else out[:, None], NO_LABELS):
-            check_finite(X)
+            _refuse(X)
 
     def _fill_labels(self, X: np.ndarray, out: np.ndarray) -> None:
         if not network(X, *self._whole, NO_VALUES[self.dtype], out):
-            check_finite(X)
+            _refuse(X)
 
     def values(self, X: Any, n_jobs: int | None) -> Any:
         """Rows × units."""

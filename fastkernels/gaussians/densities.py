@@ -12,7 +12,7 @@ from fastkernels.gaussians.incomplete import Marginals
 from fastkernels.gaussians.sums import empty_sums, pool_scatter, pooled_about_centres
 from fastkernels.kernels.gaussian.densities import Components
 from fastkernels.kernels.gaussian.e_step import e_step
-from fastkernels.kernels.gaussian.evaluate import LABELS, LOG_DENSITIES, evaluate
+from fastkernels.kernels.gaussian.evaluate import LABELS, LIKELIHOODS, LOG_DENSITIES, evaluate
 from fastkernels.kernels.gaussian.m_step import log_normalizers
 from fastkernels.kernels.gaussian.sums import Sums
 from fastkernels.kernels.gaussian.weighted_sums import weighted_sums
@@ -23,6 +23,7 @@ _UNTIED = {
 }
 NO_VALUES = {f: np.empty((0, 0), f) for f in _FLOATS}
 NO_LABELS = np.empty(0, np.int64)
+_NO_RESULTS = {f: (NO_VALUES[f], NO_LABELS, np.empty(0, f)) for f in _FLOATS}
 
 # Tied Gaussians take two short cuts, which lose digits as the means move apart. These are the
 # largest squared Mahalanobis distances from a mean to its group's origin at which each is taken.
@@ -107,13 +108,17 @@ class Densities:
 
         `out` is rows × mixtures (or 1-D for a single one), or int64 rows for LABELS.
         """
+        values, labels, peaks = _NO_RESULTS[self.dtype]
         if what == LABELS:
-            finite = evaluate(X, self.components[:], run, what, NO_VALUES[self.dtype], out)
+            labels = out
         else:
-            out = out if out.ndim > 1 else out[:, None]
-            finite = evaluate(X, self.components[:], run, what, out, NO_LABELS)
-        if not finite:
-            self.marginals().fill(X, out, run, what)
+            values = out if out.ndim > 1 else out[:, None]
+        if not evaluate(X, self.components[:], run, what, values, labels, peaks):
+            self.marginals().fill(X, labels if what == LABELS else values, run, what)
+
+    def fill_likelihoods(self, X: np.ndarray, out: np.ndarray, peaks: np.ndarray, run: int) -> bool:
+        """`fill` for LIKELIHOODS. It does not marginalise, and returns False if X has NaN."""
+        return evaluate(X, self.components[:], run, LIKELIHOODS, out, NO_LABELS, peaks)
 
     def apply(
         self,

@@ -9,11 +9,14 @@ import numpy as np
 from fastkernels.engine.blocks import LARGEST_BLOCK_WORK, SMALLEST_SPLIT_WORK, kernel_input
 from fastkernels.engine.rows import Block
 from fastkernels.engine.threads import for_each
-from fastkernels.kernels.gaussian.kmeans import as_columns, lloyd_steps, merit, seed_centres
+from fastkernels.kernels.kmeans.lloyd import lloyd_steps, merit
+from fastkernels.kernels.kmeans.seeds import seed_centres
+from fastkernels.kernels.kmeans.tiles import as_tiles
 
 _MAX_ITER = 20
 _CLEAR_GAIN = 0.01
 _TOLERANCE = 1e-3  # for d × the relative fall in inertia, which is twice the gain in log-likelihood
+_SMALLEST_FALL = 1e-4  # in wide tables, smaller falls only fit the sample's noise
 _SINGLE_PRECISION_REACH = 1e4  # units; float32 then still resolves a thousandth of one
 _SINGLE = np.empty(0, np.float32)
 
@@ -95,21 +98,21 @@ def kmeans(
 
     def cluster(group: int) -> Clusters:
         X, weights = sample.X[groups[group]], all_weights[groups[group]]
-        columns, reach = as_columns(X, weights, _SINGLE)
+        tiles, reach = as_tiles(X, weights, _SINGLE)
         if reach > _SINGLE_PRECISION_REACH and X.dtype != np.float32:
-            columns, _ = as_columns(X, weights, weights)
+            tiles, _ = as_tiles(X, weights, weights)
         centres, inertia = np.empty((count, d)), math.inf
         # Kernels get a bounded amount of work at a time, so that Ctrl-C is heard.
         passes = int(LARGEST_BLOCK_WORK / X.size)
         for first in range(0, count, seeds := 1 + passes // uniforms.shape[2]):
             turns = slice(first, first + seeds)
-            seed_centres(columns, X, uniforms[group, turns], centres[turns])
+            seed_centres(tiles, X, uniforms[group, turns], centres[turns])
         for done in range(0, max_iter, steps := 1 + passes // count):
-            limits = min(steps, max_iter - done), _TOLERANCE / d, inertia
-            inertia, settled = lloyd_steps(columns, X, weights, *limits, centres)
+            limits = min(steps, max_iter - done), max(_TOLERANCE / d, _SMALLEST_FALL), inertia
+            inertia, settled = lloyd_steps(tiles, X, weights, *limits, centres)
             if settled:
                 break
-        score = 0.0 if variances is None else merit(columns, X, weights, centres, variances)
+        score = 0.0 if variances is None else merit(tiles, X, weights, centres, variances)
         return Clusters(centres, inertia, score)
 
     found: list[Clusters] = []

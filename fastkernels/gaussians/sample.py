@@ -12,6 +12,7 @@ from fastkernels.gaussians.densities import Densities
 
 SMALLEST_SAMPLE = 2048
 ROWS_PER_CENTRE = 48
+_LARGEST_PILOT = 1e150  # can be squared
 _GOLDEN_FRACTIONS = np.arange(SMALLEST_SAMPLE) * (5**0.5 - 1) / 2 % 1
 
 
@@ -62,11 +63,13 @@ def _share(values: np.ndarray) -> np.ndarray:
 
 def _remoteness(X: np.ndarray) -> np.ndarray:
     """Each row's squared distance from the middle of the block, in standard deviations."""
-    pilot = np.nan_to_num(spaced_rows(X, 64).astype(np.float64), posinf=0, neginf=0)
-    with np.errstate(over="ignore", invalid="ignore"):
-        spread = pilot.std(axis=0)
-    factors = 1 / np.where((spread > 0) & (spread < np.inf), spread, 1e-6)
-    middle = Densities(np.ones((1, 1)), pilot.mean(axis=0)[None], factors[None, None], X.dtype)
+    pilot = spaced_rows(X, 64).astype(np.float64)
+    pilot[~(abs(pilot) < _LARGEST_PILOT)] = 0
+    mean = pilot.sum(axis=0, keepdims=True) / len(pilot)
+    pilot -= mean
+    variances = np.einsum("nd,nd->d", pilot, pilot) / len(pilot)
+    variances[variances == 0] = 1e-12
+    middle = Densities(np.ones((1, 1)), mean, variances[None, None] ** -0.5, X.dtype)
     logs = np.empty(len(X), X.dtype)
     middle.fill(X, logs)
     return logs.max() - logs

@@ -14,7 +14,7 @@ from fastkernels.hmm.chain import (
     lowest_finite,
     most_probable_distributions,
 )
-from fastkernels.hmm.emissions import Emissions, Evidence
+from fastkernels.hmm.emissions import Emissions, Evidence, Scaled
 from fastkernels.hmm.sequences import UNKNOWN, Sequences
 from fastkernels.hmm.starts import Census, Sample
 from fastkernels.kernels.simd.tiles import whole_vectors
@@ -65,7 +65,7 @@ class CategoricalEmissions(Emissions):
         table = np.ones((self.n_symbols + 1, len(probabilities)))
         table[:-1] = probabilities.T
         self.log_table = kernel_input(log_of(table))
-        self.plain_table = table, lowest_finite(self.log_table)
+        self.plain_table = Scaled(table, lowest_finite(self.log_table))
 
     def log_likelihoods(self, X: np.ndarray) -> np.ndarray:
         return self.evidence(X).by_step()

@@ -10,12 +10,20 @@ from fastkernels.engine.blocks import kernel_input
 NO_SYMBOLS = kernel_input(np.empty(0, np.int64))
 
 
+class Scaled(NamedTuple):
+    """Likelihoods as plain numbers, for the rescaled recursions."""
+
+    table: np.ndarray  # a row for each step or symbol, and one of ones after them
+    lowest_log: float  # of any entry that is not truly zero
+    log_peaks: np.ndarray | None = None  # what each step's row was divided by
+
+
 class Evidence(NamedTuple):
     """The log-likelihoods of a block of steps under each state."""
 
     log_table: np.ndarray  # a row for each step; or for each symbol, and one of zeros after them
     symbols: np.ndarray = NO_SYMBOLS
-    probabilities: tuple[np.ndarray, float] | None = None  # the symbols' table, and its lowest log
+    scaled: Scaled | None = None
     detail: Any = None  # whatever else the family wants back in `statistics`
 
     def by_step(self) -> np.ndarray:
@@ -59,6 +67,10 @@ class Emissions(ABC):
         if not table.max() < np.inf:
             raise ValueError("The log-likelihoods contain NaN or +inf. Use 0 for a missing step.")
         return Evidence(table)
+
+    def quick_evidence(self, X: np.ndarray, for_statistics: bool) -> Evidence:
+        """`evidence`, where a family may give `scaled` and leave the log table empty."""
+        return self.evidence(X)
 
     def statistics(self, X: np.ndarray, posteriors: np.ndarray, evidence: Evidence, at: int) -> Any:
         """Sufficient statistics that add across blocks: arrays, or tuples or dicts of them.

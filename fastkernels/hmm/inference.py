@@ -100,7 +100,7 @@ class HMMInference(HMMState):
         check_number("n_steps", n_steps, 1, whole=True)
         if currstate is not None:
             check_number("currstate", currstate, 0, chain.n_states - 1, whole=True)
-        check_memory(16 * n_sequences * n_steps * (1 + emissions.n_features), "The sample")
+        check_memory(24 * n_sequences * n_steps * (1 + emissions.n_features), "The sample")
         rng = random_generator(self.random_state if random_state is None else random_state)
         states = chain.draw(n_sequences, n_steps, rng, currstate)
         return emissions.draw(states.ravel(), rng).reshape(n_sequences, n_steps, -1), states

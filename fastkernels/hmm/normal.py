@@ -14,7 +14,7 @@ from fastkernels.gaussians.drawing import draw
 from fastkernels.gaussians.parameters import COVARIANCE_TYPES, Floor, Gaussians, relative_floor
 from fastkernels.gaussians.sums import unpadded
 from fastkernels.hmm.base import BaseHMM
-from fastkernels.hmm.emissions import Emissions, Evidence
+from fastkernels.hmm.emissions import Emissions, Evidence, Scaled
 from fastkernels.hmm.sequences import Sequences
 from fastkernels.hmm.starts import Census
 from fastkernels.kernels.gaussian.sums import Sums
@@ -57,6 +57,14 @@ class NormalEmissions(Emissions):
             mix(terms, logs.ravel(), shares)
         logs.setflags(write=False)
         return Evidence(logs, detail=shares)
+
+    def quick_evidence(self, X: np.ndarray, for_statistics: bool) -> Evidence:
+        if not (for_statistics and self.n_mix > 1):  # those need each component's share
+            table, peaks = np.empty((len(X) + 1, self.n_states)), np.empty(len(X) + 1)
+            table[-1], peaks[-1] = 1, 0
+            if self.densities.fill_likelihoods(X, table, peaks, self.n_mix):
+                return Evidence(table[:0], scaled=Scaled(table, peaks[-1], peaks))
+        return self.evidence(X)
 
     def statistics(
         self, X: np.ndarray, posteriors: np.ndarray, evidence: Evidence, at: int

@@ -18,8 +18,8 @@ def first_gaussians(
 ) -> Gaussians:
     """States × components Gaussians, from the sampled steps that seem to belong to each state."""
     (n_states, n_mix), (X, weights, _, _) = shape, sample.filled()
-    units = describe_columns(X, common=kind == "spherical").trial_units()
-    spread = units[0]
+    spread, _, clumpy = describe_columns(X, common=kind == "spherical")
+    units = [spread] if kind == "spherical" else [spread, clumpy]  # a second try costs little here
     by_time = min(shape) > 1 and n_states * n_mix <= _MOST_LINKED and sample.guides.max() == UNKNOWN
     labels = (
         _linked_labels(sample, shape, units, rng)

@@ -14,6 +14,7 @@ from fastkernels.hmm.emissions import Emissions, Evidence
 from fastkernels.hmm.starts import Census, Sample
 from fastkernels.kernels.simd.tiles import whole_vectors
 from fastkernels.kernels.trellis.emissions import poisson_logs, poisson_sums
+from fastkernels.kernels.trellis.sampling import LARGEST_INVERTED_RATE, draw_counts
 
 
 def _not_a_count(values: np.ndarray) -> ValueError:
@@ -26,6 +27,7 @@ class PoissonEmissions(Emissions):
     def __init__(self, rates: np.ndarray) -> None:
         self.rates = rates.T.copy()  # features × states
         self.log_rates, self.n_features = log_of(self.rates), len(self.rates)
+        self._has_large_rates = rates.max() > LARGEST_INVERTED_RATE
         self.row_work = (40 + 3 * len(rates)) * self.n_features + 30 * len(rates)
 
     def as_rows(self, X: np.ndarray) -> np.ndarray:
@@ -45,7 +47,13 @@ class PoissonEmissions(Emissions):
         return sums[:, :, :n_states].mT
 
     def draw(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return rng.poisson(self.expectations().take(states, axis=0))
+        rates = self.expectations().take(states, axis=0)
+        counts = np.empty(rates.shape, np.int64)
+        draw_counts(rates.ravel(), rng.random(rates.size), counts.ravel())
+        if self._has_large_rates:
+            large = rates > LARGEST_INVERTED_RATE
+            counts[large] = rng.poisson(rates[large])
+        return counts
 
     def expectations(self) -> np.ndarray:
         return self.rates.T

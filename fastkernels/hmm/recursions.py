@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkernels.hmm.chain import Chain, Panels, lowest_finite
-from fastkernels.hmm.emissions import Evidence
+from fastkernels.hmm.emissions import Evidence, Scaled
 from fastkernels.hmm.plans import Block
 from fastkernels.kernels.trellis.band_passes import band_pass, band_viterbi_pass
 from fastkernels.kernels.trellis.passes import rescaled_pass
@@ -35,7 +35,11 @@ class Results(NamedTuple):
     counts: np.ndarray
 
 
-def recurse(
+def may_rescale(chain: Chain, panels: Panels | None, mode: int) -> bool:
+    return panels is not None and chain.rescalable and mode not in (PREDICT, VITERBI)
+
+
+def recurse_in_logs(
     chain: Chain,
     panels: Panels | None,
     evidence: Evidence,
@@ -53,18 +57,13 @@ def recurse(
             band_viterbi_pass(*in_turn, *edges, *results[:3])
         else:
             band_pass(*in_turn, *edges, mode, *results)
-        return
-    if panels and mode == VITERBI:
+    elif panels and mode == VITERBI:
         viterbi_pass(panels.tile, *panels.for_viterbi, *steps, *edges, continues, *results[:3])
-        return
-    if panels and chain.rescalable and mode != PREDICT:
-        if _try_rescaled(chain, panels, evidence, block, ends, mode, results):
-            return
-        results.counts[:] = 0
-    log_pass(chain.log_arcs, chain.trusted_sum, *steps, *edges, mode, *results)
+    else:
+        log_pass(chain.log_arcs, chain.trusted_sum, *steps, *edges, mode, *results)
 
 
-def _try_rescaled(
+def recurse_rescaled(
     chain: Chain,
     panels: Panels,
     evidence: Evidence,
@@ -73,13 +72,8 @@ def _try_rescaled(
     mode: int,
     results: Results,
 ) -> bool:
-    peaks = None
-    if evidence.probabilities:
-        table, lowest = evidence.probabilities
-    else:
-        n_rows = len(evidence.log_table)
-        table, peaks = np.empty((n_rows + 1, chain.n_states)), np.empty(n_rows)
-        lowest = exponentiate(evidence.log_table, table, peaks)
+    """Returns False if the answers cannot be trusted, and must be found in logs."""
+    table, lowest, peaks = evidence.scaled or _scaled(evidence.log_table)
     entry, lowest_entry = chain.start, chain.lowest_start
     if ends.log_entry is not None:
         entry, lowest_entry = np.exp(ends.log_entry), lowest_finite(ends.log_entry)
@@ -89,7 +83,14 @@ def _try_rescaled(
     if not rescaled_pass(
         panels.tile, *arcs, zeros_are_exact, *steps, entry, ends.final, mode, *results
     ):
+        results.counts[:] = 0
         return False
     if peaks is not None:
         add_peaks(block.windows, peaks, results.scores)
     return True
+
+
+def _scaled(log_table: np.ndarray) -> Scaled:
+    n_rows, n_states = log_table.shape
+    table, peaks = np.empty((n_rows + 1, n_states)), np.empty(n_rows)
+    return Scaled(table, exponentiate(log_table, table, peaks), peaks)

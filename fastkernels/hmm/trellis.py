@@ -12,7 +12,7 @@ from fastkernels.engine.threads import for_each
 from fastkernels.hmm.chain import Chain
 from fastkernels.hmm.emissions import Emissions, Evidence
 from fastkernels.hmm.plans import Block, Job, Plan, make_plan
-from fastkernels.hmm.recursions import Ends, Results, recurse
+from fastkernels.hmm.recursions import Ends, Results, may_rescale, recurse_in_logs, recurse_rescaled
 from fastkernels.hmm.sequences import UNKNOWN, Sequences
 from fastkernels.kernels.trellis.windows import (
     ANSWER,
@@ -181,8 +181,6 @@ class Pass:
         begin, first = windows.item(0, BEGIN), windows.item(0, FIRST)
         last, end = windows.item(-1, LAST), windows.item(-1, END)
         X = self.emissions.as_rows(self.sequences.X[begin:end])
-        evidence = self.emissions.evidence(X)
-        allowed = evidence if states is None else _only_in(states[begin:end, None], evidence)
         has_seams = block.any_cut or ends.log_entry is not None
         results = Results(
             self.window_scores[block.span],
@@ -192,7 +190,8 @@ class Pass:
             if self.count_transitions and mode == SMOOTH
             else _NO_ROWS,
         )
-        recurse(self.chain, self._panels, allowed, block, ends, mode, results)
+        known = None if states is None else states[begin:end, None]
+        evidence = self._recurse(X, known, (block, ends, mode, results))
         if not visit:
             return results.seams, None
         own = X[first - begin : last - begin]
@@ -200,6 +199,20 @@ class Pass:
             first, last, results.answers, results.counts[:, :n], own, evidence, first - begin
         )
         return results.seams, visit(found)
+
+    def _recurse(self, X: np.ndarray, known: np.ndarray | None, task: tuple) -> Evidence:
+        """Take the fastest route that is exact, and return the evidence of X."""
+        chain, panels, emissions = self.chain, self._panels, self.emissions
+        rescales = may_rescale(chain, panels, task[2])
+        if rescales and known is None:
+            evidence = allowed = emissions.quick_evidence(X, self.count_transitions)
+        else:
+            evidence = emissions.evidence(X)
+            allowed = evidence if known is None else _only_in(known, evidence)
+        if not (panels and rescales and recurse_rescaled(chain, panels, allowed, *task)):
+            in_logs = allowed if len(allowed.log_table) else emissions.evidence(X)
+            recurse_in_logs(chain, panels, in_logs, *task)
+        return evidence
 
 
 def check_columns(n_columns: int, emissions: Emissions) -> None:

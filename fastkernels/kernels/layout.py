@@ -2,15 +2,26 @@
 
 import numpy as np
 
+from fastkernels.kernels.gaussian.tiles import EDGE, SQUARE
 from fastkernels.kernels.jit import kernel
+from fastkernels.kernels.simd import load, store, transpose
+from fastkernels.kernels.simd.views import view
 
-_STRIP_ROWS = 32
+_STRIP_ROWS = 128
 
 
 @kernel
 def copy_column_major(X: np.ndarray, out: np.ndarray) -> None:
-    """out[:] = X, in strips, so that both the columns read and the rows written stay in cache."""
-    for start in range(0, len(X), _STRIP_ROWS):
-        for j in range(X.shape[1]):
-            for i in range(start, min(start + _STRIP_ROWS, len(X))):
-                out[np.uintp(i), j] = X[np.uintp(i), j]
+    """out[:] = X, whose columns are contiguous. Strips keep the rows being written in cache."""
+    n, d = X.shape
+    columns = view(X, 0, (d, X.strides[1] // X.itemsize))
+    for start in range(0, n, _STRIP_ROWS):
+        stop = min(start + _STRIP_ROWS, n)
+        whole = stop - (stop - start) % EDGE if d >= EDGE else start
+        for j in range(0, d, EDGE):
+            j = min(j, d - EDGE)  # the last square overlaps the one before it
+            for i in range(start, whole, EDGE):
+                store(transpose(load(SQUARE, columns, (j, i))), out, (i, j))
+        for j in range(d):
+            for i in range(whole, stop):
+                out[np.uintp(i), j] = columns[j, np.uintp(i)]

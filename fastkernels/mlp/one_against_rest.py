@@ -13,6 +13,9 @@ from fastkernels.kernels.network.perceptron import Units, correct_mistakes, shuf
 from fastkernels.mlp.forward import forward
 from fastkernels.mlp.inputs import divergence, hold_out, kernel_rows
 
+# On less work for a row, threads lose more by writing to the same cache lines than they gain.
+_SHARED_ROW_WORK = 8000
+
 
 def _penalties(model: Any) -> tuple[float, float]:
     """The strengths of the L1 and the L2 penalty."""
@@ -33,7 +36,8 @@ def _epoch(model: Any, units: Units, active: np.ndarray, X: Any, data: tuple, or
     rule = bool(model.fit_intercept), max(0.0, 1 - model.eta0 * l2), model.eta0 * l1
     row_work = 8 * (X.size // X.shape[0] + 32) * len(active)  # a dot product is bound by its loads
     # Units are independent, so how they are grouped changes nothing.
-    n_groups = thread_count(model.n_jobs) if row_work * len(order) > USUAL_BLOCK_WORK else 1
+    is_shared = row_work > _SHARED_ROW_WORK and row_work * len(order) > USUAL_BLOCK_WORK
+    n_groups = thread_count(model.n_jobs) if is_shared else 1
     groups = np.array_split(active, min(n_groups, len(active))) if n_groups > 1 else [active]
     size = max(1, int(LARGEST_BLOCK_WORK / row_work))
     losses = np.zeros(len(units.W))

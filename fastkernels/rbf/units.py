@@ -13,7 +13,7 @@ from fastkernels.gaussians.kmeans import kmeans, rescaled
 from fastkernels.gaussians.parameters import Floor, relative_floor
 from fastkernels.gaussians.settings import Settings
 from fastkernels.gaussians.starts import Given, start_from
-from fastkernels.kernels.gaussian.kmeans import nearest_gaps
+from fastkernels.kernels.kmeans.lloyd import nearest_gaps
 
 # The output layer makes up for rough centres, so placement stops well short of convergence.
 _KMEANS_STEPS = 5
@@ -60,7 +60,7 @@ def unit_groups(counts: np.ndarray) -> np.ndarray:
 def place_units(sample: Block, layout: Layout, rng: np.random.Generator) -> Units:
     """Place each group's units on its own rows of a weighted sample."""
     check_finite(sample.X)
-    offset = sample.X[0].astype(np.float64)
+    offset = sample.X[0]
     scale = describe_columns(sample.X, common=not layout.standardize).spread
     sample = rescaled(sample, offset, scale)
 
@@ -81,7 +81,7 @@ def place_units(sample: Block, layout: Layout, rng: np.random.Generator) -> Unit
         centres, covariances = map(np.concatenate, zip(*shaped, strict=True))
     if layout.covariance_type == "spherical":
         covariances = np.full((len(centres), 1, 1), common)
-    return Units(offset, scale, centres, covariances)
+    return Units(offset.astype(np.float64), scale, centres, covariances)
 
 
 def _groups_of(sample: Block, wanted: np.ndarray) -> Block:
@@ -110,17 +110,15 @@ def _shape(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each unit's centre and covariance, from a mixture that starts at the k-means centres."""
     n_groups, d = len(sample.bounds) - 1, centres.shape[1]
-    count = len(centres) // n_groups
+    count, dtype = len(centres) // n_groups, sample.X.dtype.type
     steps = _EM_STEPS if layout.by_em else 0
     settings = Settings(count, layout.covariance_type, max_iter=steps)
     rows = Rows.of(sample, layout.n_jobs)
     sizes, masses = group_totals(rows)
-    floor = Floor(np.zeros(d), relative_floor(np.float64), _EM_RIDGE * common)
+    floor = Floor(np.zeros(d), relative_floor(dtype), _EM_RIDGE * common)
     spread = np.full(d, np.sqrt(common))
-    mixture = start_from(
-        centres, rows, np.float64, masses / sizes, spread, floor, settings, Given()
-    )
-    refine(mixture, floor, rows, masses, np.float64, settings)
+    mixture = start_from(centres, rows, dtype, masses / sizes, spread, floor, settings, Given())
+    refine(mixture, floor, rows, masses, dtype, settings)
 
     # A unit with few rows for its dimensions leans towards the common sphere.
     n_rows = (mixture.weights * sizes[:, None]).reshape(-1, 1, 1)

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastkernels.kernels.gaussian.densities import Components, new_slab
 from fastkernels.kernels.gaussian.evaluate import write_labels
-from fastkernels.kernels.gaussian.scoring import score_tile, scoring_rows
+from fastkernels.kernels.gaussian.scoring import goes_by_rows, score_rows, score_tile, scoring_rows
 from fastkernels.kernels.gaussian.softmax import lowest_log
 from fastkernels.kernels.gaussian.tiles import new_tile, read_tile, write_tile
 from fastkernels.kernels.jit import inline, kernel
@@ -25,6 +25,7 @@ from fastkernels.kernels.simd import (
     where,
     zeros,
 )
+from fastkernels.kernels.simd.views import view
 from fastkernels.kernels.vmath import exp_above, log
 
 GAUSSIAN, THIN_PLATE, R4_LOG_R = range(3)
@@ -38,6 +39,23 @@ def _activate(exponent: Vector, activation: int, cutoff: float) -> Vector:
     r2 = -2.0 * exponent
     r2_log_r = where(r2 > 0.0, 0.5 * r2 * log(r2), 0.0)
     return r2_log_r if activation == THIN_PLATE else r2 * r2_log_r
+
+
+@inline
+def _scale_tile(tile: np.ndarray, n: int, offset: np.ndarray, inverse_scale: np.ndarray) -> None:
+    for j in range(len(offset)):
+        for s in range(0, n, lanes(WIDE, tile)):
+            scaled = (load(WIDE, tile, (j, s)) - offset[j]) * inverse_scale[j]
+            store(where(lane_numbers(WIDE, tile) < n - s, scaled, 0.0), tile, (j, s))
+
+
+@inline
+def _scale_rows(
+    X: np.ndarray, start: int, offset: np.ndarray, inverse_scale: np.ndarray, rows: np.ndarray
+) -> None:
+    for s in range(len(rows)):
+        for j in range(len(offset)):
+            rows[s, j] = (X[np.uintp(start + s), j] - offset[j]) * inverse_scale[j]
 
 
 @inline
@@ -78,18 +96,24 @@ def network(
     """
     d, n_units, n_outputs, width = X.shape[1], len(centres), len(coef), lanes(WIDE, X)
     units = Components(centres, factors, scratch(X, (1, n_units)), centres[:0], factors[:0])
-    n_rows = scoring_rows(X, units)
+    n_rows, by_rows = scoring_rows(X, units), goes_by_rows(X, units)
     tile, phi = new_tile(X, d, n_rows), new_tile(X, max(n_units, out.shape[1]), n_rows)
     outputs, slab = new_tile(X, n_outputs, n_rows), new_slab(X)
+    inverse_scale = scratch(X, d)
+    for j in range(d):
+        inverse_scale[j] = 1 / scale[j]
     for start in range(0, len(X), n_rows):
         n = min(n_rows, len(X) - start)
-        if not read_tile(X, start, n, tile):
+        if by_rows:
+            rows = view(tile, 0, (n, d))
+            _scale_rows(X, start, offset, inverse_scale, rows)
+            if not score_rows(rows, units, slab, phi):
+                return False
+        elif read_tile(X, start, n, tile):
+            _scale_tile(tile, n, offset, inverse_scale)
+            score_tile(tile, n, units, slab, phi, view(X, (start + n) * d, 0))
+        else:
             return False
-        for j in range(d):
-            for s in range(0, n, width):
-                scaled = (load(WIDE, tile, (j, s)) - offset[j]) * (1 / scale[j])
-                store(where(lane_numbers(WIDE, X) < n - s, scaled, 0.0), tile, (j, s))
-        score_tile(X, start, n, tile, units, slab, phi)
         for s in range(0, n, width):
             for j in range(n_units):
                 store(_activate(load(WIDE, phi, (j, s)), activation, lowest_log(X)), phi, (j, s))

@@ -6,7 +6,9 @@ import numpy as np
 
 from fastkernels.kernels.jit import allocator, inline, step
 from fastkernels.kernels.simd import (
+    CACHE_LINE,
     PANEL,
+    REGISTER_BYTES,
     WIDE,
     Vector,
     column_across,
@@ -22,6 +24,7 @@ from fastkernels.kernels.simd.products import rows_from
 from fastkernels.kernels.simd.views import prefetch, row_of, view
 
 PANEL_ROWS = PANEL.rows
+_FETCHING = 2 * WIDE.registers * REGISTER_BYTES // CACHE_LINE  # components that fetch every line
 
 
 class Components(NamedTuple):
@@ -110,7 +113,7 @@ def axis_aligned_log_densities(
     Meanwhile it fetches as many rows of `upcoming`, so that memory and arithmetic overlap.
     """
     count, d = len(log_norms), means.shape[1]
-    fetched, pace = column * d, (2 * lanes(WIDE, tile) + count - 1) // count if d > 2 else 0
+    fetched, pace = column * d, (2 * lanes(WIDE, tile) - 1) // max(count, _FETCHING) + 1
     for k in range(0, count, 2):  # two components share each load of x
         other = min(k + 1, count - 1)
         a, b = np.uintp(first + k), np.uintp(first + other)

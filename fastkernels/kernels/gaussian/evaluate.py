@@ -3,20 +3,33 @@
 import numpy as np
 
 from fastkernels.kernels.gaussian.densities import Components, new_slab
-from fastkernels.kernels.gaussian.scoring import score_tile, scoring_rows
+from fastkernels.kernels.gaussian.scoring import goes_by_rows, score_rows, score_tile, scoring_rows
 from fastkernels.kernels.gaussian.softmax import (
     best_of,
     lowest_log,
     negligible_log,
+    peak_of,
     rescale,
     sum_exp,
 )
 from fastkernels.kernels.gaussian.tiles import new_tile, read_tile, write_tile
 from fastkernels.kernels.jit import inline, kernel
-from fastkernels.kernels.simd import WIDE, lanes, load, store, store_first
-from fastkernels.kernels.vmath import log
+from fastkernels.kernels.simd import (
+    WIDE,
+    lane_numbers,
+    lanes,
+    largest,
+    load,
+    minimum,
+    store,
+    store_first,
+    where,
+    zeros,
+)
+from fastkernels.kernels.simd.views import store_up_to, view
+from fastkernels.kernels.vmath import exp_above, log
 
-LOG_DENSITIES, POSTERIORS, LOG_POSTERIORS, LABELS = range(4)
+LOG_DENSITIES, POSTERIORS, LOG_POSTERIORS, LABELS, LIKELIHOODS = range(5)
 
 
 @inline
@@ -41,6 +54,20 @@ def _normalize(logs: np.ndarray, n: int, count: int, keep_logs: bool) -> None:
 
 
 @inline
+def _over_peaks(logs: np.ndarray, n: int, count: int, peaks: np.ndarray, start: int) -> None:
+    """exp(logs - their peak). The last of `peaks` follows the lowest finite exponent."""
+    lowest = zeros(WIDE, logs)
+    for s in range(0, n, lanes(WIDE, logs)):
+        peak, is_row = peak_of(logs, count, s), lane_numbers(WIDE, logs) < n - s
+        store_up_to(peak, peaks, start + s, n - s)
+        for k in range(count):
+            exponent = load(WIDE, logs, (k, s)) - peak
+            lowest = minimum(where(is_row & (exponent > -np.inf), exponent, 0.0), lowest)
+            store(exp_above(exponent, lowest_log(logs)), logs, (k, s))
+    peaks[-1] = min(peaks[-1], -largest(-lowest))
+
+
+@inline
 def write_labels(values: np.ndarray, count: int, n: int, labels: np.ndarray, start: int) -> None:
     for s in range(0, n, lanes(WIDE, values)):
         store_first(best_of(values, count, s)[1], labels, start + s, n - s)
@@ -48,28 +75,42 @@ def write_labels(values: np.ndarray, count: int, n: int, labels: np.ndarray, sta
 
 @kernel
 def evaluate(
-    X: np.ndarray, fields: tuple, run: int, what: int, out: np.ndarray, labels: np.ndarray
+    X: np.ndarray,
+    fields: tuple,
+    run: int,
+    what: int,
+    out: np.ndarray,
+    labels: np.ndarray,
+    peaks: np.ndarray,
 ) -> bool:
     """Score rows under mixtures of `run` neighbouring components. Returns False if X is not finite.
 
     A run of 1 scores each component. LABELS fills `labels`; the rest fill rows × mixtures `out`.
+    LIKELIHOODS are divided by the largest in their row, whose log goes to `peaks`.
     `fields` are those of `Components`: Numba takes a microsecond longer over a named tuple.
     """
     components = Components(*fields)
     n_runs, n_rows = len(components.means) // run, scoring_rows(X, components)
-    tile, logs = new_tile(X, X.shape[1], n_rows), new_tile(X, len(components.means), n_rows)
-    slab = new_slab(X)
+    d, by_rows = X.shape[1], goes_by_rows(X, components)
+    tile, slab = new_tile(X, 0 if by_rows else d, n_rows), new_slab(X)
+    logs = new_tile(X, len(components.means), n_rows)
     for start in range(0, len(X), n_rows):
         n = min(n_rows, len(X) - start)
-        if not read_tile(X, start, n, tile):
+        if by_rows:
+            if not score_rows(view(X, start * d, (n, d)), components, slab, logs):
+                return False
+        elif read_tile(X, start, n, tile):
+            score_tile(tile, n, components, slab, logs, view(X, (start + n) * d, 0))
+        else:
             return False
-        score_tile(X, start, n, tile, components, slab, logs)
         if run > 1:
             _sum_runs(logs, n, run, n_runs)
         if what == LABELS:
             write_labels(logs, n_runs, n, labels, start)
             continue
-        if what != LOG_DENSITIES:
+        if what == LIKELIHOODS:
+            _over_peaks(logs, n, n_runs, peaks, start)
+        elif what != LOG_DENSITIES:
             _normalize(logs, n, n_runs, what == LOG_POSTERIORS)
         write_tile(logs, n, out, start)
     return True

@@ -24,7 +24,7 @@ from fastkernels.kernels.simd.reductions import deinterleave
 from fastkernels.kernels.simd.views import load_up_to, prefetch, store_up_to
 
 TILE_BYTES = 2048  # for each feature
-PREFETCH_BYTES = 16 << 10
+PREFETCH_BYTES = 4 << 10
 EDGE = 8
 TWIN, TWO_ROWS = Shape(registers=2), Shape(rows=2)
 SQUARE = Shape(rows=EDGE, lanes=EDGE)

@@ -3,6 +3,10 @@
 import numpy as np
 
 from fastkernels.kernels.jit import inline, kernel
+from fastkernels.kernels.simd import WIDE, any_lane, lanes, load_first, store_first, where, zeros
+from fastkernels.kernels.vmath import exp
+
+LARGEST_INVERTED_RATE = 100.0  # the search takes a turn for each count
 
 
 @inline
@@ -23,6 +27,25 @@ def draw_outcomes(
     """One outcome from each of the given rows of cumulative probabilities."""
     for n in range(len(rows)):
         outcomes[n] = _draw(cumulative, rows[n], uniforms[n])
+
+
+@kernel
+def draw_counts(rates: np.ndarray, uniforms: np.ndarray, counts: np.ndarray) -> None:
+    """Poisson counts, by adding up probabilities until they pass each uniform number.
+
+    Larger rates than LARGEST_INVERTED_RATE give 0.
+    """
+    for n in range(0, len(rates), lanes(WIDE, rates)):
+        rate = load_first(WIDE, rates, n, len(rates) - n)
+        rate = where(rate <= LARGEST_INVERTED_RATE, rate, 0.0)
+        probability, count, k = exp(-rate), zeros(WIDE, rates), 0
+        rest = load_first(WIDE, uniforms, n, len(rates) - n) - probability
+        while any_lane(rest > 0.0):
+            k += 1
+            count, probability = where(rest > 0.0, count + 1.0, count), probability * rate * (1 / k)
+            # Rounding may leave the sum just short of 1. The far tail then ends the search.
+            rest = where((probability < 1e-18) & (rate < k), 0.0, rest - probability)
+        store_first(count, counts, n, len(rates) - n)
 
 
 @kernel

@@ -100,37 +100,44 @@ def viterbi_pass(
             for i in range(n_states):
                 state = i if best[end, r, i] > best[end, r, state] else state
             states[end, r] = np.int64(final[0]) if len(final) else state
-        for t in range(np.uint64(n_steps - 1)):
-            before = np.uint64(n_steps - 2) - t
-            for r in range(np.uint64(n_live)):
-                if np.int64(before) + 1 < group[r, END]:
-                    state = states[before + np.uint64(1), r]
-                    states[before, r] = _origin(tile, arriving, best, before, r, state)
+        shortest = n_steps
+        for r in range(n_rows):
+            shortest = min(shortest, group[r, END])
+        for t in range(n_steps - 1, max(shortest - 1, 0), -1):
+            for r in range(n_live):
+                if t < group[r, END]:
+                    _step_back(tile, arriving, best, states, np.uint64(t), np.uint64(r))
+        for t in range(shortest - 1, 0, -1):  # every row is under way, so this unrolls
+            for r in range(row_count(tile)):
+                _step_back(tile, arriving, best, states, np.uint64(t), np.uint64(r))
 
         for r in range(n_live):
-            score = _write_path(arriving, table, offsets, states, group, r, path)
+            origin, end = np.uint64(group[r, OUTPUT]), group[r, END] - 1
+            for t in range(np.uint64(group[r, FIRST]), np.uint64(group[r, LAST])):
+                path[origin + t] = states[t, r]
+            if not len(seams):
+                scores[group[r, WINDOW]] = best[end, r, states[end, r]]
+                continue
+            score = _path_score(arriving, table, offsets, states, group, r)
             is_start = not (continues or group[r, FIRST])
             scores[group[r, WINDOW]] = score + (log_entry[states[0, r]] if is_start else 0.0)
-            if len(seams):
-                _record_seams(tile, arriving, best, states, group, r, seams)
+            _record_seams(tile, arriving, best, states, group, r, seams)
 
 
 @inline
-def _write_path(
+def _path_score(
     arriving: np.ndarray,
     table: np.ndarray,
     offsets: np.ndarray,
     states: np.ndarray,
     group: np.ndarray,
     r: int,
-    path: np.ndarray,
 ) -> float:
-    """Copy out row r's path, and add up its emissions and the transitions that follow them."""
+    """Row r's emissions and the transitions that follow them, free of the grid's rounding."""
     first, last = np.uint64(group[r, FIRST]), np.uint64(group[r, LAST])
-    origin, emitted, moved = np.uint64(group[r, OUTPUT]), 0.0, 0.0
+    emitted = moved = 0.0
     for t in range(first, last):
         state = np.uint64(states[t, r])
-        path[origin + t] = state
         emitted += table.flat[np.uint64(offsets[r, t]) + state]
         if np.int64(t) + 1 < group[r, END]:
             moved += arriving[np.uint64(states[t + np.uint64(1), r]), state]
@@ -166,10 +173,21 @@ def _top(tile: Shape, arriving: np.ndarray, best: np.ndarray, t: int, r: int, st
 def _origin(tile: Shape, arriving: np.ndarray, best: np.ndarray, t: int, r: int, state: int) -> int:
     """The state at step t on the best path to `state`. Ties go to the highest, as in hmmlearn."""
     top, origin = _top(tile, arriving, best, t, r, state), 0
+    if padded(tile, len(arriving)) == lanes(tile, best):
+        ties = lane_bits(_arrivals(tile, arriving, best, t, r, state, 0) == top)
+        return min(highest_bit(ties | 1), len(arriving) - 1)
     for i in range(0, best.shape[2], lanes(tile, best)):
         ties = lane_bits(_arrivals(tile, arriving, best, t, r, state, i) == top)
         origin = i + highest_bit(ties) if ties else origin
     return min(origin, len(arriving) - 1)  # on an impossible path, padding ties too
+
+
+@inline
+def _step_back(
+    tile: Shape, arriving: np.ndarray, best: np.ndarray, states: np.ndarray, t: int, r: int
+) -> None:
+    before = t - np.uint64(1)
+    states[before, r] = _origin(tile, arriving, best, before, r, states[t, r])
 
 
 @inline
