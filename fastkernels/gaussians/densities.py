@@ -13,7 +13,7 @@ from fastkernels.gaussians.sums import empty_sums, pool_scatter, pooled_about_ce
 from fastkernels.kernels.gaussian.densities import Components
 from fastkernels.kernels.gaussian.e_step import e_step
 from fastkernels.kernels.gaussian.evaluate import LABELS, LIKELIHOODS, LOG_DENSITIES, evaluate
-from fastkernels.kernels.gaussian.m_step import log_normalizers
+from fastkernels.kernels.gaussian.factors import log_normalizers
 from fastkernels.kernels.gaussian.sums import Sums
 from fastkernels.kernels.gaussian.weighted_sums import weighted_sums
 

@@ -3,11 +3,12 @@
 import numpy as np
 
 from fastkernels.engine.blas import small_algebra
-from fastkernels.engine.blocks import split_rows
+from fastkernels.engine.blocks import kernel_input, split_rows
 from fastkernels.engine.checks import check_memory
 from fastkernels.engine.threads import for_each
+from fastkernels.kernels.gaussian.normals import stretch_and_shift, to_normals
 
-_WORK_PER_NORMAL = 300
+_WORK_PER_NORMAL = 150
 
 
 def draw(
@@ -24,22 +25,26 @@ def draw(
     spans = split_rows(n, _WORK_PER_NORMAL * d, 8 * d)
     # Each block has a stream of its own, so the rows do not depend on the number of threads.
     streams = rng.spawn(len(spans)) if len(spans) > 1 else [rng]
-    used = np.flatnonzero(counts.reshape(-1, sharing).any(axis=1))
     roots: np.ndarray = np.zeros(covariances.shape)
+    scales = np.ones((len(means), d))
 
     def fill(number: int) -> None:
         rows, own = X[spans[number]], owners[spans[number]]
-        streams[number].standard_normal(out=rows)
-        if roots.shape[1] == 1:
-            rows *= roots[:, 0].take(own // sharing, axis=0)
-        else:
+        to_normals(values := streams[number].random(rows.size + rows.size % 2))
+        normals = values[: rows.size].reshape(rows.shape)
+        if roots.shape[1] > 1:
             edges = (own // sharing).searchsorted(np.arange(len(roots) + 1))
             for v in np.flatnonzero(edges[1:] > edges[:-1]).tolist():
-                rows[edges[v] : edges[v + 1]] @= roots[v]
-        rows += means.take(own, axis=0)
+                part = slice(edges[v], edges[v + 1])
+                np.matmul(normals[part], roots[v], out=rows[part])
+            normals = rows
+        stretch_and_shift(normals, own, scales, kernel_input(means, np.float64), rows)
 
     with small_algebra(max(d, 50) if roots.shape[1] > 1 else 0):  # our threads share the rows out
-        stack = covariances[used].astype(np.float64)
-        roots[used] = np.sqrt(stack) if roots.shape[1] == 1 else np.linalg.cholesky(stack).mT
+        if roots.shape[1] == 1:
+            scales[:] = np.sqrt(covariances[:, 0], dtype=np.float64).repeat(sharing, axis=0)
+        else:
+            used = np.flatnonzero(counts.reshape(-1, sharing).any(axis=1))
+            roots[used] = np.linalg.cholesky(covariances[used].astype(np.float64)).mT
         for_each(fill, range(len(spans)), n_jobs)
     return X

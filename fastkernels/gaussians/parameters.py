@@ -8,15 +8,15 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from fastkernels.engine.blas import small_algebra
 from fastkernels.engine.checks import check_memory
-from fastkernels.kernels.gaussian.m_step import (
+from fastkernels.kernels.gaussian.factors import (
     CHANGED,
     FLOORED,
     SINGULAR,
     SOUND,
     TO_FLOOR,
     factorize,
-    m_step,
 )
+from fastkernels.kernels.gaussian.m_step import m_step
 from fastkernels.kernels.gaussian.sums import Sums
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")

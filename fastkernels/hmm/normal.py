@@ -24,6 +24,7 @@ from fastkernels.kernels.trellis.sampling import draw_outcomes
 _FLOOR_SAMPLE = 1024
 _FEWEST_STEPS = 1e-10  # a Gaussian that explains fewer keeps its parameters
 _SHARES_PADDING = 8
+_CHEAP_WORK = 200
 
 
 class NormalEmissions(Emissions):
@@ -59,7 +60,9 @@ class NormalEmissions(Emissions):
         return Evidence(logs, detail=shares)
 
     def quick_evidence(self, X: np.ndarray, for_statistics: bool) -> Evidence:
-        if not (for_statistics and self.n_mix > 1):  # those need each component's share
+        # Costly densities would gain little, and be worked out twice if logs prove necessary.
+        is_cheap = self.densities.row_work < _CHEAP_WORK * self.n_states
+        if is_cheap and not (for_statistics and self.n_mix > 1):  # those need each share
             table, peaks = np.empty((len(X) + 1, self.n_states)), np.empty(len(X) + 1)
             table[-1], peaks[-1] = 1, 0
             if self.densities.fill_likelihoods(X, table, peaks, self.n_mix):

@@ -5,7 +5,8 @@ import numpy as np
 from fastkernels.kernels.convergence import count_iteration
 from fastkernels.kernels.gaussian.densities import Components
 from fastkernels.kernels.gaussian.e_step import add_expectations, workspace
-from fastkernels.kernels.gaussian.m_step import TO_FLOOR, factorize, log_normalizers, m_step
+from fastkernels.kernels.gaussian.factors import TO_FLOOR, factorize, log_normalizers
+from fastkernels.kernels.gaussian.m_step import m_step
 from fastkernels.kernels.gaussian.sums import Sums
 from fastkernels.kernels.jit import kernel
 from fastkernels.kernels.simd import scratch

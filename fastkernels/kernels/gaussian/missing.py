@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastkernels.kernels.gaussian.m_step import HALF_LOG_TWO_PI
+from fastkernels.kernels.gaussian.factors import HALF_LOG_TWO_PI
 from fastkernels.kernels.jit import kernel, step
 from fastkernels.kernels.simd import (
     NARROW,
