@@ -13,21 +13,33 @@ from .discovery import modules_in
 from .isolation import Isolated
 from .limits import shares
 from .settings import OURS, Row, Settings
-from .timing import OK, ROUNDS, Call, Contender, OneThread, Timing, compare, describe
+from .timing import (
+    OK,
+    ROUNDS,
+    SLOW_CALL,
+    Contender,
+    Difference,
+    Local,
+    OneThread,
+    Timing,
+    compare,
+    describe,
+)
 from .workloads import Case, agreement
 
 TOO_NOISY = "too noisy to time by difference"
 RETRY_BUDGET = 0.5
+SLOW_DIFFERENCE = 1.2  # Seconds. A difference magnifies noise, so it is repeated for longer.
 SKLEARN, ALONE = "scikit-learn", "scikit-learn on one thread"
 SMALL_WORK = 10_000_000
 
 
 class Effort(NamedTuple):
-    """Arguments of `compare`. A full run takes `every_round`."""
+    """Arguments of `compare`."""
 
     budget: float
     rounds: int
-    every_round: bool
+    every_round_under: float  # 0 except in a full run
 
 
 def solvers_for(case: Case, heavy: bool = False) -> list[ModuleType]:
@@ -44,56 +56,48 @@ def solvers_for(case: Case, heavy: bool = False) -> list[ModuleType]:
     return sorted(solvers, key=lambda solver: (solver.NAME != OURS, hasattr(solver, "HEAVY")))
 
 
-def _contender(solver: ModuleType, case: Case) -> Call | Contender:
-    prepare = getattr(solver, case.family)
-    if not getattr(solver, "HEAVY", False):
-        return prepare(case)
-    limit = getattr(solver, "TIME_LIMITS", {}).get(case.family, 60)
-    return Isolated(solver.NAME, prepare, case, limit=limit)
-
-
 def is_installed(solver: ModuleType) -> bool:
     """Whether an adapter's library can be imported."""
     return importlib.util.find_spec(solver.PACKAGE) is not None
 
 
+def _contender(solver: ModuleType, case: Case, timer: type[Local] = Local) -> Contender:
+    if case.method == "iteration":  # a one-iteration fit cancels each library's set-up
+        fits = (replace(case, method="refine", iterations=n) for n in (1 + case.iterations, 1))
+        long, short = (_contender(solver, fit, timer) for fit in fits)
+        return Difference(long, short)
+    prepare = getattr(solver, case.family)
+    if not getattr(solver, "HEAVY", False):
+        return timer(prepare(case))
+    limit = getattr(solver, "TIME_LIMITS", {}).get(case.family, 60)
+    return Isolated(solver.NAME, prepare, case, limit=limit)
+
+
 def _time(case: Case, solvers: list[ModuleType], effort: Effort) -> dict[str, Timing]:
     timings, contenders = {}, {}
+    # scikit-learn's threads can cost more than they save, so it is tried both ways: on small
+    # inputs, and in a full run on all.
+    is_small = case.rows * case.dims * case.size <= SMALL_WORK
+    both_ways = not case.threads and (is_small or effort.every_round_under)
     for solver in solvers:
         timings[solver.NAME] = Timing(status="not installed")
         if is_installed(solver):
             try:
                 contenders[solver.NAME] = _contender(solver, case)
+                if solver.NAME == SKLEARN and both_ways:
+                    contenders[ALONE] = _contender(solver, case, OneThread)
             except Exception as error:
                 timings[solver.NAME] = Timing(status=describe(error))
-    # scikit-learn's threads can cost more than they save, so it is tried both ways: on small
-    # inputs, and in a full run on all.
-    is_small = case.rows * case.dims * case.size <= SMALL_WORK
-    both_ways = not case.threads and (is_small or effort.every_round)
-    if both_ways and callable(call := contenders.get(SKLEARN)):
-        contenders[ALONE] = OneThread(call)
     with threadpool_limits(case.threads) if case.threads else nullcontext():
         timings |= compare(contenders, agree=agreement(case), **effort._asdict())
     if (alone := timings.pop(ALONE, None)) and alone.seconds < timings[SKLEARN].seconds:
-        timings[SKLEARN] = alone
-    return timings
-
-
-def _time_iteration(case: Case, solvers: list[ModuleType], effort: Effort) -> dict[str, Timing]:
-    """Subtract a one-iteration fit from a longer one, which cancels each library's set-up."""
-    refine = replace(case, method="refine")
-    timings = _time(replace(refine, iterations=1 + case.iterations), solvers, effort)
-    brief = effort._replace(budget=effort.budget / 2)
-    working = [solver for solver in solvers if timings[solver.NAME].status == OK]
-    for name, short in _time(replace(refine, iterations=1), working, brief).items():
-        samples = [(long - short.seconds) / case.iterations for long in timings[name].samples]
-        timings[name] = Timing(samples, short.status)
-        if timings[name].seconds <= 0:
-            timings[name].status = TOO_NOISY
-    if effort.budget < RETRY_BUDGET and any(
-        timing.status == TOO_NOISY for timing in timings.values()
-    ):
-        return _time_iteration(case, solvers, effort._replace(budget=RETRY_BUDGET, rounds=ROUNDS))
+        timings[SKLEARN], contenders[SKLEARN] = alone, contenders[ALONE]
+    for name, timing in timings.items():
+        if isinstance(pair := contenders.get(name), Difference) and timing.status == OK:
+            timing.samples = [pair.less_the_short[s] / case.iterations for s in timing.samples]
+            timing.status = OK if timing.seconds > 0 else TOO_NOISY
+    if effort.budget < RETRY_BUDGET and any(t.status == TOO_NOISY for t in timings.values()):
+        return _time(case, solvers, effort._replace(budget=RETRY_BUDGET, rounds=ROUNDS))
     return timings
 
 
@@ -115,6 +119,7 @@ def race(
             for solver in solvers_for(case, heavy=settings.full)
             if solver.NAME not in skip and (not only or solver.NAME in only)
         ]
-        timer = _time_iteration if case.method == "iteration" else _time
-        for name, timing in timer(case, solvers, Effort(budget, rounds, settings.full)).items():
+        cheap = SLOW_DIFFERENCE if case.method == "iteration" else SLOW_CALL
+        effort = Effort(budget, rounds, cheap if settings.full else 0)
+        for name, timing in _time(case, solvers, effort).items():
             yield {**case.row(), "solver": name, **timing.row(), **shares(case, timing.seconds)}

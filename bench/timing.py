@@ -86,6 +86,28 @@ class OneThread(Local):
 
 
 @dataclass
+class Difference:
+    """A long call and a short one, timed back to back so that the machine's drift cancels.
+
+    Its times are the long call's, and `less_the_short` maps each to the difference.
+    """
+
+    long: Contender
+    short: Contender
+    less_the_short: dict[float, float] = field(default_factory=dict)
+
+    def first(self) -> tuple[float, Any]:
+        short, (long, answer) = self.short.first()[0], self.long.first()
+        self.less_the_short[long] = long - short
+        return long, answer
+
+    def sample(self, calls: int) -> float:
+        short, long = self.short.sample(calls), self.long.sample(calls)
+        self.less_the_short[long] = long - short
+        return long
+
+
+@dataclass
 class Timing:
     """One solver's samples in seconds, its answer, and "ok" or the reason that it has no time."""
 
@@ -147,7 +169,7 @@ def compare(
     agree: Agreement | None,
     budget: float = 0.2,
     rounds: int = ROUNDS,
-    every_round: bool = False,
+    every_round_under: float = 0,
     nothing_to_compile: Collection[str] = NOTHING_TO_COMPILE,
 ) -> dict[str, Timing]:
     """Time solvers on the same work, taking turns.
@@ -164,8 +186,8 @@ def compare(
         sit out the later rounds.
     rounds : int
         The most turns that a solver gets.
-    every_round : bool
-        Give every turn, whatever the budget, to calls that are not slow. One sample can be far off.
+    every_round_under : float
+        Calls of fewer seconds get every turn, whatever the budget. One sample can be far off.
     nothing_to_compile : collection of str
         The first call is a warm-up, except that for these solvers a slow one, which outlasts the
         budget too, is the measurement.
@@ -207,7 +229,7 @@ def compare(
     previous = None
     for step in [warm_up] + [take_turn] * rounds:
         for name, timing in timings.items():
-            is_cheap = every_round and latest.get(name, 0) < SLOW_CALL
+            is_cheap = latest.get(name, math.inf) < every_round_under
             if timing.status != OK or (spent[name] > budget and not is_cheap):
                 continue
             if name != previous:

@@ -24,7 +24,8 @@ def _tiny_cases(estimator: str, dtype: str) -> list[Case]:
     if estimator.endswith("HMM"):
         # The trellis has a kernel for each width of state vector, and others for a batch of
         # sequences, for sparse transitions and for emissions that would underflow.
-        variants += [replace(base, size=size, sequences=1) for size in (2, 4, 8, 16, 32, 130)]
+        variants += [replace(base, size=size) for size in (4, 8)]
+        variants += [replace(base, size=size, sequences=1) for size in (2, 16, 32, 130)]
         variants += [
             replace(base, size=20, sparse=True, separated=apart) for apart in (False, True)
         ]
@@ -52,6 +53,7 @@ def _run_options(estimator: str, dtype: str) -> None:
         model.online_filter().update(steps[0])
         model.decode(steps, algorithm="map")
     elif estimator == "GaussianMixture":
+        fastkernels.GaussianMixture(2).fit(X + 1e6 * (X > 0).astype(dtype))  # far-flung clusters
         X[::5, 0] = np.nan
         fastkernels.GaussianMixture(2, max_iter=2).fit(X).predict(X)
 

@@ -21,7 +21,7 @@ from ..timing import OK, Agreement, Call, Timing, compare
 
 PEER = "scikit-learn"
 OPERATIONS = ("training", "recognition")
-GOALS = {GMM: ("GMM classifier", 15), POOLED: ("RBF network", 5)}
+GOALS = {GMM: ("GMM classifier", 15), POOLED: ("RBF network", 8)}
 # Each library draws its own start, which alone moves the training accuracy by a point or two.
 SAME_QUALITY = 0.04
 

@@ -54,7 +54,7 @@ def column_spans(n_rows: int) -> list[slice]:
 def kernel_input(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
     """A C-contiguous, read-only view or copy, so that any input meets the same compiled code."""
     view = np.ascontiguousarray(array, dtype).view()
-    view.setflags(False)  # write=False, which takes twice as long by name
+    view.setflags(write=False)
     return view
 
 

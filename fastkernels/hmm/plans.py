@@ -10,7 +10,13 @@ import numpy as np
 
 from fastkernels.engine.blocks import LARGEST_BLOCK_WORK, block_count
 from fastkernels.hmm.chain import Chain
-from fastkernels.kernels.simd.tiles import REGISTER_LANES, TileName, name_tile, tile_rows
+from fastkernels.kernels.simd.tiles import (
+    REGISTER_LANES,
+    TWO_ROWS_OF_EIGHT,
+    TileName,
+    name_tile,
+    tile_rows,
+)
 from fastkernels.kernels.trellis.windows import END, FIRST, LAST, cut_windows, order_by_length
 
 _MARGIN_GROWTH = (1, 4, 16)  # after these, long sequences are walked from end to end
@@ -87,13 +93,14 @@ class Job(NamedTuple):
 def make_plan(bounds: np.ndarray, job: Job) -> Plan:
     n_steps, tile = int(bounds[-1]), _choose_tile(bounds, job)
     if n_steps * (job.step_work + _LONE_STEP_WORK) < _SMALLEST_CUT_WORK:
-        windows = cut_windows(bounds, n_steps, 0, 0)
+        windows, tile = cut_windows(bounds, n_steps, 0, 0), _uncut_tile(bounds, job, tile)
         return Plan(tile, windows, [Block.of(windows, 0, len(windows))], [])
 
     side_by_side = max(tile_rows(len(tile)), REGISTER_LANES * job.in_logs) if tile else 1
     n_blocks = block_count(n_steps * job.step_work, n_steps * job.step_bytes)
     largest, margin = job.largest_window, job.margin
     if not margin:
+        tile = _uncut_tile(bounds, job, tile)
         if tile and len(bounds) == 2:  # a lone sequence leaves lattices mostly empty
             largest = min(largest, _LONE_WINDOW)
         windows = cut_windows(bounds, largest, 0, 1)
@@ -116,6 +123,11 @@ def _choose_tile(bounds: np.ndarray, job: Job) -> TileName | None:
     # With many states and few windows, a tile of fewer and longer rows wastes less.
     is_wide = job.n_states > _MANY_STATES and most_windows < _FEW_WINDOWS
     return name_tile(job.n_states, 4 if is_wide else 2)
+
+
+def _uncut_tile(bounds: np.ndarray, job: Job, tile: TileName | None) -> TileName | None:
+    """One or two sequences that stay whole would leave most rows of a usual tile idle."""
+    return TWO_ROWS_OF_EIGHT if tile and len(bounds) <= 3 and job.n_states <= 8 else tile
 
 
 def _even_size(n_steps: int, largest: int, multiple: int) -> int:

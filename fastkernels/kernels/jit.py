@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from numba import njit
+from numba import njit, types
 from numba.core import event
 
-from fastkernels.kernels.parts import PartCompiler
+from fastkernels.kernels.compilers import KernelCompiler, PartCompiler
 from fastkernels.kernels.watcher import CompileWatcher
 
 # No fastmath: its flags let LLVM assume that -inf and NaN never occur, and kernels rely on both.
@@ -28,7 +28,7 @@ event.register("numba:compile", CompileWatcher())
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile an entry point: Python can call it, it frees the GIL, and it is cached on disk."""
-    dispatcher = njit(nogil=True, _nrt=True, **_SHARED)(function)
+    dispatcher = njit(nogil=True, _nrt=True, pipeline_class=KernelCompiler, **_SHARED)(function)
     # Numba raises where no folder is writable. Such an installation compiles in each process.
     with suppress(RuntimeError, AttributeError):
         dispatcher.enable_caching()
@@ -39,7 +39,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def allocator(function: Callable[..., Any]) -> Any:
     """Compile a part of a kernel that makes working space. Python cannot call it."""
-    return njit(_nrt=True, **_PART)(function)
+    return _part(function, {**_PART, "_nrt": True})
 
 
 def step(function: Callable[..., Any]) -> Any:
@@ -47,12 +47,22 @@ def step(function: Callable[..., Any]) -> Any:
 
     It counts no references, so it must not return an array that it was given, even in a tuple.
     """
-    return njit(**_STEP)(function)
+    return _part(function, _STEP)
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a `step` that is always inlined, as one that takes or returns vectors should be."""
-    return njit(**INLINE_OPTIONS)(function)
+    return _part(function, INLINE_OPTIONS)
+
+
+def _part(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    dispatcher = njit(**options)(function)
+    template_for = dispatcher.get_call_template
+    # Numba would compile it again for each constant that it is passed. LLVM folds them anyway.
+    dispatcher.get_call_template = lambda args, keywords: template_for(
+        tuple(map(types.unliteral, args)), keywords
+    )
+    return dispatcher
 
 
 @cache

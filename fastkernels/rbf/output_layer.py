@@ -5,20 +5,15 @@ from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg.lapack import dormqr, dsytrd
 
 from fastkernels.engine.blas import small_algebra
 from fastkernels.engine.blocks import Data, add_statistics, kernel_input
 from fastkernels.engine.rows import Block
 from fastkernels.gaussians.basis import Basis
 from fastkernels.gaussians.densities import scatter_about
-from fastkernels.kernels.ridge import try_ridges
+from fastkernels.rbf.ridge import ridge_weights
 
 _CHUNK_VALUES = 1 << 17
-# Ridge strengths to try, over the trace of ΦᵀΦ. The smallest clears its rounding.
-_RELATIVE_RIDGES = np.logspace(-13, 1, 43)
-_SMALLEST_RIDGE = 1e-15
-_LAPACK_BLOCK = 32
 
 
 class Solution(NamedTuple):
@@ -75,42 +70,8 @@ def solve_ridge(
         raise ValueError("X or y is too large to square: rescale it.")
 
     with small_algebra(m):
-        gram = _Tridiagonal(scatter[:m, :m])
-        targets = gram.rotated(scatter[m:, :m], "N")
-        if alpha is None:
-            alpha = _cross_validated_ridge(gram, targets, scatter[m:, m:].trace(), n_rows)
-        ridge = np.array([max(alpha, _SMALLEST_RIDGE * gram.size)])
-        coef = gram.rotated(gram.try_ridges(targets, ridge)[2], "T")
+        coef, alpha = ridge_weights(scatter, m, n_rows, alpha)
     return Solution(coef, means[m:] - coef @ means[:m], alpha)
-
-
-class _Tridiagonal:
-    """A symmetric matrix as Q T Qᵀ, which takes a fifth of the time of its eigenvectors."""
-
-    def __init__(self, lower: np.ndarray) -> None:
-        packed, self.diagonal, beside, self._scales, _ = dsytrd(
-            lower, 1, _LAPACK_BLOCK * len(lower)
-        )
-        self._reflectors = np.asfortranarray(packed[1:, :-1])
-        self._beside = np.zeros(len(lower) + 1)
-        self._beside[1:-1] = beside
-        self.size = float(self.diagonal.sum()) or 1.0  # no less than the largest eigenvalue
-
-    def rotated(self, rows: np.ndarray, transpose: str) -> np.ndarray:
-        """rows Q, or rows Qᵀ. Q leaves the first axis alone."""
-        rows = rows.copy()
-        if len(self._scales):
-            room = _LAPACK_BLOCK * len(rows)
-            rows[:, 1:] = dormqr("R", transpose, self._reflectors, self._scales, rows[:, 1:], room)[
-                0
-            ]
-        return rows
-
-    def try_ridges(self, targets: np.ndarray, ridges: np.ndarray) -> tuple[np.ndarray, ...]:
-        """See the kernel of this name."""
-        found = np.empty(len(ridges)), np.empty(len(ridges)), np.empty(targets.shape)
-        try_ridges(self.diagonal, self._beside, targets, ridges, *found)
-        return found
 
 
 def _scatter(block: Block, design: Design, origin: np.ndarray) -> object:
@@ -118,19 +79,6 @@ def _scatter(block: Block, design: Design, origin: np.ndarray) -> object:
     for chunk in design.chunks(block, 1024):
         sums = add_statistics(sums, scatter_about(chunk, origin))
     return sums
-
-
-def _cross_validated_ridge(
-    gram: _Tridiagonal, targets: np.ndarray, total_squares: float, n_rows: int
-) -> float:
-    """The ridge with the least GCV = residual squares / (rows - effective parameters)²."""
-    ridges = _RELATIVE_RIDGES * gram.size
-    explained, freedom, _ = gram.try_ridges(targets, ridges)
-    residual = np.maximum(total_squares - explained, 1e-13 * total_squares)
-    spare = n_rows - 1 - freedom
-    # With under one degree of freedom to spare, the score is the ratio of two rounding errors.
-    scores = np.where(spare >= 1, residual / np.maximum(spare, 1) ** 2, np.inf)
-    return float(ridges[scores.argmin() if spare[-1] >= 1 else -1])
 
 
 class _Triangle:

@@ -5,14 +5,15 @@ import math
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 from fastkernels_bench import cli, race
 from fastkernels_bench.isolation import close_workers
 from fastkernels_bench.settings import Settings
-from fastkernels_bench.solvers import pomegranate
+from fastkernels_bench.solvers import ours, pomegranate
 from fastkernels_bench.speedups import failures, speedups, worst_cell
-from fastkernels_bench.timing import Timing
+from fastkernels_bench.timing import Local
 from fastkernels_bench.workloads import Case, agreement, gmm_grid, hmm_grid, sequences
 from fastkernels_bench.workloads.survey import METHODS, survey
 
@@ -58,9 +59,11 @@ def test_missing_and_broken_peers_become_rows(monkeypatch):
 
 
 def test_an_iteration_leaves_out_the_set_up(monkeypatch):
-    monkeypatch.setattr(
-        race, "_time", lambda case, *_: {"fastkernels": Timing([100 + 7 * case.iterations])}
-    )
+    def timed(local):
+        return 100 + 7 * local.call.iterations, np.zeros(1)
+
+    monkeypatch.setattr(ours, "gmm", lambda case: case)
+    monkeypatch.setattr(Local, "_timed", timed)
     case = replace(TINY, method="iteration", iterations=4)
     (row,) = race.race([case], Settings(), budget=1, rounds=1, only=["fastkernels"])
     assert row["seconds"] == 7

@@ -14,8 +14,8 @@ from fastkernels.gaussians.sums import unpadded
 
 problems = st.fixed_dictionaries(
     {
-        "n": st.sampled_from([1, 7, 8, 33, 255, 256, 257, 700]),
-        "d": st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 35]),
+        "n": st.sampled_from([1, 2, 7, 8, 33, 255, 256, 257, 700]),
+        "d": st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 35, 70]),
         "count": st.integers(1, 19),
         "kind": st.sampled_from(reference.COVARIANCE_TYPES),
         "separation": st.sampled_from([0.3, 3.0, 40.0, 2000.0]),
@@ -51,6 +51,19 @@ def test_log_gaussian_and_basis(problem):
     at_centres = reference.log_densities(means, means, matrices).diagonal()
     basis = kernels.gaussian_basis(X, means, covariances, problem["kind"], smoothing=7.0)
     assert_close(basis, np.exp((expected - at_centres) / 7), X.dtype)
+
+
+@pytest.mark.parametrize("kind", reference.COVARIANCE_TYPES)
+@pytest.mark.parametrize(("n", "d", "count"), [(1, 70, 9), (300, 70, 1), (300, 2, 3), (300, 9, 5)])
+def test_every_route_notices_values_that_are_not_finite(kind, n, d, count):
+    X, _, means, covariances, matrices = build(n, d, count, kind, 1.0, np.float64, 0)
+    X[-1, -1] = np.nan
+    expected = reference.marginal_log_densities(X[-1:], means, matrices)
+    assert_close(kernels.log_gaussian(X, means, covariances, kind)[-1:], expected, X.dtype)
+    X[-1, -1] = np.inf
+    for function in kernels.log_gaussian, kernels.gaussian_basis:
+        with pytest.raises(ValueError, match="infinity"):
+            function(X, means, covariances, kind)
 
 
 @settings(max_examples=150)

@@ -157,7 +157,7 @@ def _in_dimension(
         for k in range(count):
             c, log_norm = np.uintp(first + k), log_norms[group, k]
             for s in range(0, n, width):
-                squares = _mahalanobis(tile, s, means, U, c, slab, np.bool_(False))
+                squares = _mahalanobis(tile, s, means, U, c, slab, False)
                 store(fma(squares, -0.5, log_norm), out, (k, s))
         return
     origins, norms = view(origins, 0, (len(origins), d)), row_of(log_norms, group)
@@ -184,8 +184,8 @@ def log_densities(
     d = components.means.shape[1]
     # Loops of one or two turns cost more than their arithmetic. A constant d unrolls them.
     if d == 1:
-        _in_dimension(np.intp(1), tile, n, components, group, slab, out, upcoming)
+        _in_dimension(1, tile, n, components, group, slab, out, upcoming)
     elif d == 2:
-        _in_dimension(np.intp(2), tile, n, components, group, slab, out, upcoming)
+        _in_dimension(2, tile, n, components, group, slab, out, upcoming)
     else:
         _in_dimension(d, tile, n, components, group, slab, out, upcoming)

@@ -45,8 +45,8 @@ def em_iterations(
         for moments in (sums.counts, flat(sums.first), flat(sums.second)):
             for i in range(len(moments)):
                 moments[i] = 0.0
-        scores, centres, hard = history[row], components.means, np.bool_(False)
-        if not add_expectations(block, active, components, centres, hard, space, scores, sums):
+        scores, centres = history[row], components.means
+        if not add_expectations(block, active, components, centres, False, space, scores, sums):
             return row - 1
         for group in range(len(masses)):
             scores[group] /= masses[group]

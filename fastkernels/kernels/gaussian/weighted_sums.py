@@ -29,5 +29,5 @@ def weighted_sums(X: np.ndarray, weights: np.ndarray, centres: np.ndarray, sums:
                 weight = load_first(WIDE, r, (k, s), n - s)
                 store(where(weight > SMALLEST_WEIGHT, weight, 0.0), r, (k, s))
         rows = view(X, start * X.shape[1], (n, X.shape[1]))
-        add_moments(rows, tile, r, np.intp(0), count, space, sums)
+        add_moments(rows, tile, r, 0, count, space, sums)
     return True

@@ -63,7 +63,7 @@ def lloyd_steps(
                 rounded[k, j] = centres[k, j]
         for v in range(len(tiles)):
             measure(tiles, v, spheres)
-            peak, best = best_of(closeness, count, np.intp(0))
+            peak, best = best_of(closeness, count, 0)
             weight = load(WIDE, tiles, (v, WEIGHT, 0))
             inertia -= 2 * total(weight * peak)
             owner = load(WIDE, tiles, (v, OWNER, 0)) if done else full(WIDE, tiles, -1.0)
@@ -111,10 +111,10 @@ def merit(
     count, d = centres.shape
     squares, masses = scratch(weights, (count, d)), scratch(weights, count)
     for s in range(len(X)):
-        k = np.uintp(tiles[s // lanes(WIDE, tiles), OWNER, s % lanes(WIDE, tiles)])
-        masses[k] += weights[s]
+        owner = np.uintp(tiles[s // lanes(WIDE, tiles), OWNER, s % lanes(WIDE, tiles)])
+        masses[owner] += weights[s]
         for j in range(d):
-            squares[k, j] += weights[s] * (X[s, j] - centres[k, j]) ** 2
+            squares[owner, j] += weights[s] * (X[s, j] - centres[owner, j]) ** 2
     score = mass = 0.0
     for k in range(count):
         log_density = math.log(masses[k] + 1)

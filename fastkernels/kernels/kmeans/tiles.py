@@ -54,8 +54,6 @@ def unit_spheres(tiles: np.ndarray, count: int, d: int) -> tuple[np.ndarray, ...
 @step
 def measure(tiles: np.ndarray, v: int, spheres: tuple[np.ndarray, ...]) -> None:
     """Set the spheres' closeness to -½ ‖x - mean‖² for tile v."""
-    (means, factors, no_norms, closeness), zero = spheres, np.intp(0)
+    means, factors, no_norms, closeness = spheres
     tile, upcoming = tiles[v, FEATURES:], view(tiles, (v + 1) * tiles[v].size, 0)
-    axis_aligned_log_densities(
-        tile, zero, means, factors, no_norms, zero, closeness, zero, upcoming
-    )
+    axis_aligned_log_densities(tile, 0, means, factors, no_norms, 0, closeness, 0, upcoming)

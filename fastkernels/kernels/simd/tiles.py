@@ -1,7 +1,7 @@
 """Tiles whose shape the caller chooses, and whose rows come from scattered places.
 
-Python names a tile by a tuple with one zero for each lane. Its length is part of its type, so a
-kernel is compiled once for each tile that is really used.
+Python names a tile by a tuple with one zero for each lane, or one 1.0 if it has only two rows. Both
+are part of the tuple's type, so a kernel is compiled once for each tile that is really used.
 """
 
 from typing import Any
@@ -18,12 +18,14 @@ from fastkernels.kernels.simd.shapes import (
     ShapeType,
     VectorType,
     pack,
+    splat,
     unpack,
     vector_for,
 )
 
 REGISTER_LANES = REGISTER_BYTES // 8
-TileName = tuple[int, ...]
+TileName = tuple[float, ...]
+TWO_ROWS_OF_EIGHT: TileName = (1.0,) * 8
 
 
 def whole_vectors(n_columns: int) -> int:
@@ -37,7 +39,7 @@ def name_tile(n_columns: int, most_registers: int) -> TileName:
 
 
 def tile_rows(n_lanes: int) -> int:
-    """Every tile fills eight registers: enough running sums to hide an instruction's latency."""
+    """A usual tile fills eight registers: enough running sums to hide an instruction's latency."""
     return 8 // max(n_lanes // REGISTER_LANES, 1)
 
 
@@ -48,7 +50,8 @@ def _shape(shape: Shape, given: Any) -> Any:
 @intrinsic
 def named_tile(_: Any, name: Any) -> Any:
     """The shape that `name_tile` named."""
-    return _shape(Shape(rows=tile_rows(len(name)), lanes=len(name)), name)
+    rows = 2 if isinstance(name.dtype, types.Float) else tile_rows(len(name))
+    return _shape(Shape(rows=rows, lanes=len(name)), name)
 
 
 @intrinsic
@@ -87,6 +90,17 @@ def gather_rows(_: Any, tile: Any, array: Any, index: Any, offsets: Any, count: 
         return pack(builder, gathered)
 
     return vector(tile, array, index, offsets, count), generate
+
+
+@intrinsic
+def column_of(_: Any, vector: Any, lane: Any) -> Any:
+    """One lane of each row, as a column that broadcasts. It is quick only for a constant lane."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        scalars = [builder.extract_element(row, values[1]) for row in unpack(builder, values[0])]
+        return pack(builder, [splat(builder, scalar, 1) for scalar in scalars])
+
+    return VectorType(vector.dtype, vector.rows, 1)(vector, types.intp), generate
 
 
 @intrinsic

@@ -32,6 +32,9 @@ def list_arcs(matrix: np.ndarray, panel_size: int, absent: float) -> Arcs:
             sources[arc] = source
             arc += present
         starts[panel + 1] = arc
+    for spare in range(arc, arc + _SPARE_SOURCES):
+        for lane in range(panel_size):
+            weights[spare, lane] = absent
     return starts, sources, weights
 
 

@@ -90,7 +90,7 @@ def rescaled_pass(
     lattice = (table, offsets, predicted, shifts, group)
 
     for position in range(0, len(order), n_rows):
-        n_steps = open_group(windows, order, position, table, symbols, group, offsets)
+        n_steps = open_group(windows, order, position, table.shape, symbols, group, offsets)
         n_live = min(n_rows, len(order) - position)
         _enter(tile, lattice, entry)
         if not forward_rescaled(

@@ -62,7 +62,7 @@ def log_pass(
     flows = scratch(table, (starts[n_states] if mode == SMOOTH else 0, width))
 
     for position in range(0, len(order), width):
-        n_steps = open_group(windows, order, position, table, symbols, group, offsets)
+        n_steps = open_group(windows, order, position, table.shape, symbols, group, offsets)
         n_live = min(width, len(order) - position)
         for r in range(width):
             lengths[r], counted[0, r], counted[1, r] = (

@@ -26,7 +26,7 @@ from fastkernels.kernels.simd import (
     where,
     zeros,
 )
-from fastkernels.kernels.simd.tiles import gather_rows, one_row, padded
+from fastkernels.kernels.simd.tiles import column_of, gather_rows, one_row, padded
 from fastkernels.kernels.trellis.arcs import Arcs
 
 TOP_BITS = 400
@@ -35,6 +35,24 @@ TOP, FLOOR = 2.0**TOP_BITS, 2.0**-TOP_BITS
 SAFE_FACTOR = 2.0**-600
 CHUNK = 16  # steps between one rescaling and the next
 _LARGEST_SHIFT = 500  # the backward pass multiplies by the same power of two
+
+
+@inline
+def stays_in_registers(tile: Shape, arcs: Arcs, table: np.ndarray) -> bool:
+    """Whether a few states all have arcs, so that a step need not wait for the last one's store."""
+    is_narrow = lanes(tile, table) <= 4 or row_count(tile) * lanes(tile, table) <= 16
+    return is_narrow and arcs[0][1] == table.shape[1] <= lanes(tile, table)
+
+
+@inline
+def spread_held(tile: Shape, arcs: Arcs, held: Vector, n_states: int) -> Vector:
+    """`spread` for a source that `stays_in_registers`."""
+    weights = arcs[2]
+    product = zeros(tile, weights)
+    for i in range(lanes(tile, weights)):
+        if i < 4 or i < n_states:  # a constant loop with no way out is sure to unroll
+            product = fma(column_of(held, i), load(one_row(tile), weights, (i, 0)), product)
+    return product
 
 
 @inline
@@ -85,6 +103,7 @@ def forward_rescaled(
     predicted[t] = p(state t, steps before t) × TOP × 2^shifts[t // CHUNK].
     """
     width, n_lanes = padded(tile, table.shape[1]), lanes(tile, table)
+    is_held, belief = stays_in_registers(tile, arcs, table), zeros(tile, table)
     for chunk in range(n_steps // CHUNK + 1):
         start, stop = chunk * CHUNK, min(chunk * CHUNK + CHUNK, n_steps)
         if chunk and not _rescale(tile, predicted, shifts, chunk):
@@ -92,7 +111,11 @@ def forward_rescaled(
         for j in range(0, width, n_lanes):
             belief = load(tile, predicted, (start, 0, j)) * evidence(tile, table, offsets, start, j)
             store(belief, beliefs, (0, 0, j))
-        for t in range(start, stop):
+        for t in range(start, stop if is_held else start):
+            prediction = spread_held(tile, arcs, belief, table.shape[1])
+            store(prediction, predicted, (t + 1, 0, 0))
+            belief = prediction * evidence(tile, table, offsets, t + 1, 0)
+        for t in range(stop if is_held else start, stop):
             for panel in range(width // n_lanes):
                 j = panel * n_lanes
                 prediction = spread(tile, arcs, panel, beliefs, t & 1)

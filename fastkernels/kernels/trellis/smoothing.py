@@ -27,7 +27,14 @@ from fastkernels.kernels.simd import (
 )
 from fastkernels.kernels.simd.tiles import one_row, padded
 from fastkernels.kernels.trellis.arcs import Arcs
-from fastkernels.kernels.trellis.rescaled import CHUNK, evidence, power_of_two, spread
+from fastkernels.kernels.trellis.rescaled import (
+    CHUNK,
+    evidence,
+    power_of_two,
+    spread,
+    spread_held,
+    stays_in_registers,
+)
 from fastkernels.kernels.trellis.windows import (
     ANSWER,
     CLOSING,
@@ -69,10 +76,15 @@ def backward_chunk(
             ratio = load(one_row(tile), ratios, (0, r, j)) * scale
             ratio = ratio if stop < n_steps else zeros(one_row(tile), table)
             store(ratio, ratios, (stop - start, r, j))
+    is_held = stays_in_registers(tile, reversed_arcs, table)
+    held = load(tile, ratios, (stop - start, 0, 0))
     for t in range(stop - 1, start - 1, -1):
         for panel in range(padded(tile, table.shape[1]) // n_lanes):
             j = panel * n_lanes
-            beta = spread(tile, reversed_arcs, panel, ratios, t - start + 1)
+            if is_held:
+                beta = spread_held(tile, reversed_arcs, held, table.shape[1])
+            else:
+                beta = spread(tile, reversed_arcs, panel, ratios, t - start + 1)
             if t >= earliest_end:
                 ends_here = column_across(tile, last_steps, 0) - zeros(tile, table) == t
                 beta = where(ends_here, load(tile, last_betas, (0, j)), beta)
@@ -81,7 +93,8 @@ def backward_chunk(
             store(alpha, alphas, (t - start, 0, j))
             store(alpha * beta, posteriors, (t - start, 0, j))
             # A state that cannot be reached has no bound on its β.
-            store(where(alpha > 0.0, likelihood * beta, 0.0), ratios, (t - start, 0, j))
+            held = where(alpha > 0.0, likelihood * beta, 0.0)
+            store(held, ratios, (t - start, 0, j))
 
 
 @inline

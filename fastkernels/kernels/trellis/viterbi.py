@@ -24,13 +24,14 @@ from fastkernels.kernels.simd import (
 )
 from fastkernels.kernels.simd.tiles import (
     TileName,
+    column_of,
     highest_bit,
     named_tile,
     one_row,
     padded,
 )
 from fastkernels.kernels.trellis.arcs import Arcs
-from fastkernels.kernels.trellis.rescaled import evidence
+from fastkernels.kernels.trellis.rescaled import evidence, stays_in_registers
 from fastkernels.kernels.trellis.windows import (
     ANSWER,
     CLOSING,
@@ -77,9 +78,10 @@ def viterbi_pass(
     width = padded(tile, n_states)
     best, states = scratch(table, (longest, n_rows, width)), scratch(windows, (longest, n_rows))
     group, offsets = scratch(windows, (n_rows, 5)), scratch(windows, (n_rows, longest + 1))
+    is_held = stays_in_registers(tile, arcs, table)
 
     for position in range(0, len(order), n_rows):
-        n_steps = open_group(windows, order, position, table, symbols, group, offsets)
+        n_steps = open_group(windows, order, position, table.shape, symbols, group, offsets)
         n_live = min(n_rows, len(order) - position)
         for j in range(0, width, n_lanes):
             for r in range(n_rows):
@@ -89,7 +91,11 @@ def viterbi_pass(
             store(
                 load(tile, best, (0, 0, j)) + evidence(tile, table, offsets, 0, j), best, (0, 0, j)
             )
-        for t in range(1, n_steps):
+        held = load(tile, best, (0, 0, 0))
+        for t in range(1, n_steps if is_held else 1):
+            held = _best_held(tile, arcs, held, n_states) + evidence(tile, table, offsets, t, 0)
+            store(held, best, (t, 0, 0))
+        for t in range(n_steps if is_held else 1, n_steps):
             for panel in range(width // n_lanes):
                 j = panel * n_lanes
                 arrival = _best_arrival(tile, arcs, panel, best, t - 1)
@@ -155,6 +161,17 @@ def _best_arrival(tile: Shape, arcs: Arcs, panel: int, best: np.ndarray, t: int)
 
 
 @inline
+def _best_held(tile: Shape, arcs: Arcs, held: Vector, n_states: int) -> Vector:
+    """`_best_arrival` for scores that stay in registers."""
+    log_weights = arcs[2]
+    top = column_of(held, 0) + load(one_row(tile), log_weights, (0, 0))
+    for i in range(1, lanes(tile, log_weights)):
+        if i < 4 or i < n_states:
+            top = maximum(column_of(held, i) + load(one_row(tile), log_weights, (i, 0)), top)
+    return top
+
+
+@inline
 def _arrivals(
     tile: Shape, arriving: np.ndarray, best: np.ndarray, t: int, r: int, state: int, i: int
 ) -> Vector:
@@ -172,6 +189,9 @@ def _top(tile: Shape, arriving: np.ndarray, best: np.ndarray, t: int, r: int, st
 @inline
 def _origin(tile: Shape, arriving: np.ndarray, best: np.ndarray, t: int, r: int, state: int) -> int:
     """The state at step t on the best path to `state`. Ties go to the highest, as in hmmlearn."""
+    if lanes(tile, best) == 2:
+        arcs = arriving[np.uint64(state)]
+        return (best[t, r, 1] + arcs[1] >= best[t, r, 0] + arcs[0]) * (len(arriving) - 1)
     top, origin = _top(tile, arriving, best, t, r, state), 0
     if padded(tile, len(arriving)) == lanes(tile, best):
         ties = lane_bits(_arrivals(tile, arriving, best, t, r, state, 0) == top)

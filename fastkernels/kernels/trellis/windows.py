@@ -78,7 +78,7 @@ def open_group(
     windows: np.ndarray,
     order: np.ndarray,
     position: int,
-    table: np.ndarray,
+    table_shape: tuple[int, int],
     symbols: np.ndarray,
     group: np.ndarray,
     offsets: np.ndarray,
@@ -88,7 +88,7 @@ def open_group(
     `offsets[r, t]` becomes the place in the table of step t of row r. The table has a row for
     each symbol, or for each step if there are no symbols. Beyond a window's end, its last row.
     """
-    n_steps, n_states = 0, table.shape[1]
+    n_steps, (n_table_rows, n_states) = 0, table_shape
     n_live = min(len(group), len(order) - position)
     for r in range(len(group)):
         w = order[position + min(r, n_live - 1)]
@@ -108,7 +108,7 @@ def open_group(
             for t in range(length):
                 offsets[r, t] = np.int64(origin + t) * n_states
         for t in range(length, np.uint64(n_steps + 1)):
-            offsets[r, t] = (len(table) - 1) * n_states
+            offsets[r, t] = (n_table_rows - 1) * n_states
     return n_steps
 
 
