@@ -143,7 +143,9 @@ def _columns_agree(estimator: Any, n_columns: int, names: list[Any] | None, rese
 
 def check_finite(X: np.ndarray, *, allow_nan: bool = False) -> None:
     """Name the fault in data that a kernel found to be not finite."""
+    if np.isfinite(X).all():
+        return
     if np.isinf(X).any():
         raise ValueError("Input X contains infinity. Remove or replace those values.")
-    if not allow_nan and np.isnan(X).any():
+    if not allow_nan:
         raise ValueError("Input X contains NaN, and this model does not accept missing values.")

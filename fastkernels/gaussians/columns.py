@@ -50,9 +50,9 @@ class Columns(NamedTuple):
         return Floor(variances, relative_floor(dtype))
 
 
-def describe_columns(X: np.ndarray, *, common: bool = False) -> Columns:
+def describe_columns(X: np.ndarray, *, common: bool = False, allow_nan: bool = True) -> Columns:
     """Measure the columns of a sample, ignoring NaN. With `common`, all get the same unit."""
-    check_finite(X, allow_nan=True)
+    check_finite(X, allow_nan=allow_nan)
     ordered = spaced_rows(X, _COLUMN_SAMPLE).T.astype(np.float64, order="C")
     ordered.sort()
     gaps = ordered[:, 1:] - ordered[:, :-1]

@@ -14,6 +14,7 @@ from fastkernels.engine.checks import (
     check_number,
 )
 from fastkernels.engine.cluster import ClusterData
+from fastkernels.hmm import queries
 from fastkernels.hmm.distributed import is_distributed, lazily, parts_of
 from fastkernels.hmm.emissions import Emissions
 from fastkernels.hmm.inference import DECODERS, HMMInference
@@ -171,11 +172,12 @@ class BaseHMM(HMMInference):
 
     def bic(self, X: Any, lengths: ArrayLike | None = None) -> float:
         """The Bayesian information criterion. Lower is better."""
-        score = self.score(X, lengths)
         if is_distributed(X):
+            score = self.score(X, lengths)
             n_steps = lazily(lambda part: [len(part.X)], parts_of(self, X)).sum().compute()
         else:
-            n_steps = len(check_sequences(self, X, lengths).X)
+            model, sequences = self._prepared(), check_sequences(self, X, lengths)
+            score, n_steps = float(queries.scores(model, sequences).sum()), len(sequences.X)
         return -2 * score + self._n_free_parameters() * float(np.log(n_steps))
 
     def survey(self, data: Data, census: Census, kept: dict[str, Any]) -> dict[str, Any]:

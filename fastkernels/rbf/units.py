@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkernels.engine.blocks import kernel_input
-from fastkernels.engine.checks import check_finite
 from fastkernels.engine.rows import Block, Rows, group_totals
 from fastkernels.gaussians.columns import describe_columns
 from fastkernels.gaussians.fitting import refine
@@ -59,9 +58,8 @@ def unit_groups(counts: np.ndarray) -> np.ndarray:
 
 def place_units(sample: Block, layout: Layout, rng: np.random.Generator) -> Units:
     """Place each group's units on its own rows of a weighted sample."""
-    check_finite(sample.X)
     offset = sample.X[0]
-    scale = describe_columns(sample.X, common=not layout.standardize).spread
+    scale = describe_columns(sample.X, common=not layout.standardize, allow_nan=False).spread
     sample = rescaled(sample, offset, scale)
 
     batches = [

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from fastkernels.rbf.ridge import Tridiagonal
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -17,6 +16,7 @@ from fastkernels.gaussians.kmeans import kmeans
 from fastkernels.gaussians.parameters import Gaussians
 from fastkernels.kernels.gaussian.normals import to_normals
 from fastkernels.kernels.trellis.sampling import draw_counts
+from fastkernels.rbf.ridge import Tridiagonal
 
 seeds = st.integers(0, 1000)
 

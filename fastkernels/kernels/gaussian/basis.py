@@ -97,8 +97,9 @@ def network(
     d, n_units, n_outputs, width = X.shape[1], len(centres), len(coef), lanes(WIDE, X)
     units = Components(centres, factors, scratch(X, (1, n_units)), centres[:0], factors[:0])
     n_rows, by_rows = scoring_rows(X, units), goes_by_rows(X, units)
-    tile, phi = new_tile(X, d, n_rows), new_tile(X, max(n_units, out.shape[1]), n_rows)
-    outputs, slab = new_tile(X, n_outputs, n_rows), new_slab(X)
+    tile = scratch(X, (min(len(X), n_rows), d)) if by_rows else new_tile(X, d, n_rows)
+    phi = new_tile(X, max(n_units, out.shape[1]), n_rows)
+    outputs, slab = new_tile(X, n_outputs, n_rows), new_slab(X, units, by_rows)
     inverse_scale = scratch(X, d)
     for j in range(d):
         inverse_scale[j] = 1 / scale[j]

@@ -42,9 +42,11 @@ class Components(NamedTuple):
 
 
 @allocator
-def new_slab(X: np.ndarray) -> np.ndarray:
-    """Room for one wide vector of samples: d whitened features, and then d centred ones."""
-    return scratch(X, (2 * X.shape[1], lanes(WIDE, X)))
+def new_slab(X: np.ndarray, components: Components, by_rows: bool) -> np.ndarray:
+    """Room for matrices to whiten one row; or a wide vector of samples, above its centred form."""
+    d, width = X.shape[1], lanes(WIDE, X)
+    has_matrices = components.factors.shape[1] > 1 or len(components.whiteners) > 0
+    return scratch(X, ((d // width + 1 if by_rows else 2 * d) * has_matrices, width))
 
 
 @inline

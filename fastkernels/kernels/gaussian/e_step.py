@@ -37,9 +37,10 @@ class Workspace(NamedTuple):
 
 
 @allocator
-def workspace(X: np.ndarray, count: int, sums: Sums) -> Workspace:
+def workspace(X: np.ndarray, components: Components, sums: Sums) -> Workspace:
+    count = components.log_norms.shape[1]
     tile, logs = new_tile(X, X.shape[1], tile_rows(X)), new_tile(X, count, tile_rows(X))
-    return Workspace(tile, logs, new_slab(X), moment_space(X, sums))
+    return Workspace(tile, logs, new_slab(X, components, False), moment_space(X, sums))
 
 
 @inline
@@ -116,5 +117,5 @@ def e_step(
     Group g is a mixture that owns rows bounds[g] to bounds[g + 1]. `row_weights` may be empty.
     With `hard`, each row goes wholly to its likeliest component, as in k-means.
     """
-    block, space = (X, row_weights, bounds), workspace(X, components.log_norms.shape[1], sums)
+    block, space = (X, row_weights, bounds), workspace(X, components, sums)
     return add_expectations(block, active, components, centres, hard, space, log_likelihoods, sums)

@@ -92,7 +92,7 @@ def evaluate(
     components = Components(*fields)
     n_runs, n_rows = len(components.means) // run, scoring_rows(X, components)
     d, by_rows = X.shape[1], goes_by_rows(X, components)
-    tile, slab = new_tile(X, 0 if by_rows else d, n_rows), new_slab(X)
+    tile, slab = new_tile(X, 0 if by_rows else d, n_rows), new_slab(X, components, by_rows)
     logs = new_tile(X, len(components.means), n_rows)
     for start in range(0, len(X), n_rows):
         n = min(n_rows, len(X) - start)

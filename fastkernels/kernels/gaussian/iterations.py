@@ -40,7 +40,7 @@ def em_iterations(
     lowest, relative_floor, ridge = floor
     X, (n, _, padded) = block[0], sum_shape
     sums = Sums(scratch(means, n), scratch(means, (n, padded)), scratch(means, sum_shape))
-    space = workspace(X, weights.shape[1], sums)
+    space = workspace(X, components, sums)
     for row in range(1, len(history)):
         for moments in (sums.counts, flat(sums.first), flat(sums.second)):
             for i in range(len(moments)):
