@@ -68,7 +68,7 @@ def fit_steady(sweeps: Sweeps, n_jobs: int | None) -> Steady:
         raise ValueError(f"The values of channel {wild[0]} are too large to be levels in dB.")
     variance = np.maximum(squares / n, MIN_VARIANCE)
     correlation = np.clip(products / np.maximum(n_pairs, 1) / variance, -0.999, 0.999)
-    gaussian = -0.5 * n * np.log(2 * np.pi * np.e * variance)
+    gaussian = -0.5 * n * (np.log(2 * np.pi * variance) + 1)
     noise = np.maximum(gaussian, n * _gamma_log_likelihood(watts / n))
     drift = gaussian - 0.5 * n_pairs * np.log1p(-(np.maximum(correlation, 0) ** 2))
     mean[count < MIN_SWEEPS] = np.nan
