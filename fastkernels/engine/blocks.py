@@ -11,7 +11,7 @@ from fastkernels.engine.threads import for_each
 
 # Work is counted in vectorised multiply-adds, of which a core does some tens per nanosecond.
 SMALLEST_SPLIT_WORK = 1e7  # less than this is done before a second thread has woken
-USUAL_BLOCK_WORK = 2e7  # hides the cost of calling a kernel from Python
+USUAL_BLOCK_WORK = 4e7  # hides the cost of calling a kernel from Python
 LARGEST_BLOCK_WORK = 2e9  # Ctrl-C waits for a block to end
 LARGEST_BLOCK_BYTES = 8 << 20  # a block may have to be copied
 USUAL_BLOCK_LIMIT = 64

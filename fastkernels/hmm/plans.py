@@ -25,6 +25,7 @@ _LATTICE_VALUES = 1 << 19  # steps × states of one window, at most
 _WINDOW_BYTES = 4 << 20
 _EXP_WORK = 40
 _LONE_WINDOW = 1024
+_FEWEST_LONE_STEPS = 200  # fewer would never repay the compiling of one more kernel
 _MANY_STATES, _FEW_WINDOWS = 48, 8
 _LONE_STEP_WORK = 400  # what could be done while one step waits for the one before
 _SMALLEST_CUT_WORK = 6e5
@@ -127,7 +128,8 @@ def _choose_tile(bounds: np.ndarray, job: Job) -> TileName | None:
 
 def _uncut_tile(bounds: np.ndarray, job: Job, tile: TileName | None) -> TileName | None:
     """One or two sequences that stay whole would leave most rows of a usual tile idle."""
-    return TWO_ROWS_OF_EIGHT if tile and len(bounds) <= 3 and job.n_states <= 8 else tile
+    is_lone = len(bounds) <= 3 and bounds[-1] >= _FEWEST_LONE_STEPS
+    return TWO_ROWS_OF_EIGHT if tile and is_lone and job.n_states <= 8 else tile
 
 
 def _even_size(n_steps: int, largest: int, multiple: int) -> int:

@@ -1,17 +1,38 @@
 """Numba's compiler, less the work that kernels do not need. It shortens a first call.
 
 Numba optimises and assembles every function by itself, and again inside each caller. Python never
-calls a part of a kernel, so that first round is wasted. The methods overridden here are Numba's
-private ones: if it renames them, kernels compile the usual, slower way.
+calls a part of a kernel, so that first round is wasted. It also searches all its overloads anew for
+every `i + 1` and `a[i]`. The methods overridden here are Numba's private ones: if it renames them,
+kernels compile the usual, slower way.
 """
 
 from typing import Any
 
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.targetconfig import ConfigStack
+from numba.core.types import Function
 
 # For closures, array expressions, `with` blocks and inlining by Numba, none of which kernels use.
 _UNUSED_PASSES = {"inline_closure_likes", "nopython_rewrites", "inline_overloads", "with_lifting"}
+
+_search_overloads = Function.get_call_type
+_found_overloads: dict[tuple[Any, ...], tuple[Any, Any]] = {}
+
+
+def _recall_overload(function: Any, typing: Any, args: Any, keywords: Any) -> Any:
+    """The signature of a call, searched for only once."""
+    if keywords or not hasattr(function, "_impl_keys"):
+        return _search_overloads(function, typing, args, keywords)
+    # Code that counts references must not be mixed with code that does not.
+    call = function, tuple(args), getattr(ConfigStack.top_or_none(), "nrt", None)
+    if call not in _found_overloads:
+        signature = _search_overloads(function, typing, args, keywords)
+        _found_overloads[call] = signature, function._impl_keys[signature.args]
+    signature, implementation = _found_overloads[call]
+    # A user's function may have left another here, compiled with flags such as fastmath.
+    function._impl_keys[signature.args] = implementation
+    return signature
 
 
 class _WithoutEnvironments:
@@ -40,6 +61,14 @@ class _PartLibrary(JITCodeLibrary):
 
 
 class KernelCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        # Numba holds its global lock, so nobody else's code is compiled in the meantime.
+        usual, Function.get_call_type = Function.get_call_type, _recall_overload
+        try:
+            return super().compile_extra(function)
+        finally:
+            Function.get_call_type = usual
+
     def define_pipelines(self) -> list[Any]:
         pipelines = super().define_pipelines()
         for pipeline in pipelines:

@@ -92,7 +92,7 @@ class Objective:
 
     def _block_count(self, n_rows: int) -> int:
         work = n_rows * self.row_work
-        if work < 2 * USUAL_BLOCK_WORK or n_rows < 2 * FEWEST_BLOCK_ROWS:
+        if work < USUAL_BLOCK_WORK or n_rows < 2 * FEWEST_BLOCK_ROWS:
             return 1
         usual = min(block_count(work, 0), 2 * max(1, n_rows // (2 * USUAL_BLOCK_ROWS)))
         interruptible = 2 * int(work / (8 * LARGEST_BLOCK_WORK) + 1)

@@ -36,7 +36,7 @@ def _epoch(model: Any, units: Units, active: np.ndarray, X: Any, data: tuple, or
     rule = bool(model.fit_intercept), max(0.0, 1 - model.eta0 * l2), model.eta0 * l1
     row_work = 8 * (X.size // X.shape[0] + 32) * len(active)  # a dot product is bound by its loads
     # Units are independent, so how they are grouped changes nothing.
-    is_shared = row_work > _SHARED_ROW_WORK and row_work * len(order) > USUAL_BLOCK_WORK
+    is_shared = row_work > _SHARED_ROW_WORK and 2 * row_work * len(order) > USUAL_BLOCK_WORK
     n_groups = thread_count(model.n_jobs) if is_shared else 1
     groups = np.array_split(active, min(n_groups, len(active))) if n_groups > 1 else [active]
     size = max(1, int(LARGEST_BLOCK_WORK / row_work))

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import joblib
 import numpy as np
 import pytest
-from numba import njit
+from numba import TypingError, njit, types
 from numba.core import caching, event
 from numpy.testing import assert_array_equal
 
@@ -20,6 +20,7 @@ from fastkernels.engine import rows
 from fastkernels.engine.threads import for_each, thread_count
 from fastkernels.gaussians.parameters import Gaussians
 from fastkernels.kernels import watcher
+from fastkernels.kernels.compilers import KernelCompiler
 from fastkernels.kernels.jit import kernel
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -83,6 +84,21 @@ def test_kernels_compile_where_nothing_is_writable(monkeypatch):
     doubled = kernel(lambda x: 2 * x)
     assert doubled(4) == 8
     assert doubled.stats.cache_path is None
+
+
+def test_kernels_and_a_users_functions_keep_their_own_flags():
+    def compiled(decorator):
+        function = decorator(lambda x, y: min(x, y))
+        assert function(1.0, 2.0) == 1.0
+        return function.inspect_llvm(function.signatures[0])
+
+    ours, search = njit(pipeline_class=KernelCompiler), types.Function.get_call_type
+    for _ in range(2):
+        assert "fcmp fast" not in compiled(ours)
+        assert "fcmp fast" in compiled(njit(fastmath=True))
+    with pytest.raises(TypingError):
+        ours(lambda x: x[0])(1.0)
+    assert types.Function.get_call_type is search
 
 
 def test_a_job_that_cannot_fit_is_refused_with_its_size():

@@ -39,7 +39,7 @@ def _clumpy_unit(values: np.ndarray, n: int) -> float:
     for i in range(n):
         mean += values[i] / n
     for i in range(n):
-        squares += (values[i] - mean) ** 2
+        squares += (values[i] - mean) * (values[i] - mean)
     if not values[0] < values[n - 1]:
         return 1.0
     deviation, reach = math.sqrt(squares / n), 1 + n // 64
@@ -50,7 +50,7 @@ def _clumpy_unit(values: np.ndarray, n: int) -> float:
         if not 1e-100 < product < 1e100:  # one log serves many factors
             logs, product = logs + math.log(product), 1.0
     ratio = math.exp((logs + math.log(product)) / (n - reach))
-    return deviation * min(max(ratio, 0.1), 1.0) ** 3
+    return deviation * math.pow(min(max(ratio, 0.1), 1.0), 3.0)
 
 
 @kernel

@@ -86,7 +86,7 @@ def add_moments(
     diagonal, width = sums.second.shape[1] == 1, lanes(NARROW, rows)
     # The cycles, roughly, that one sample costs on each route.
     vectors = round_up(d, width) // width
-    dense_cost = (d if diagonal else min(d * (d + 3) / 2, (d + 6) ** 2 / 4)) / width
+    dense_cost = (d if diagonal else min(d * (d + 3) / 2, (d + 6) * (d + 6) / 4)) / width
     sparse_cost = 4 + 3 * vectors if diagonal else 12 + vectors * (3 + d / 3)
 
     n_by_pairs = 0

@@ -114,7 +114,8 @@ def merit(
         owner = np.uintp(tiles[s // lanes(WIDE, tiles), OWNER, s % lanes(WIDE, tiles)])
         masses[owner] += weights[s]
         for j in range(d):
-            squares[owner, j] += weights[s] * (X[s, j] - centres[owner, j]) ** 2
+            error = X[s, j] - centres[owner, j]
+            squares[owner, j] += weights[s] * error * error
     score = mass = 0.0
     for k in range(count):
         log_density = math.log(masses[k] + 1)
