@@ -113,8 +113,9 @@ class Pass:
 
     def _plan(self, attempt: int) -> Plan:
         chain, emissions = self.chain, self.emissions
-        has_tables = self.visit or not emissions.has_symbols
-        step_bytes = 8 * emissions.n_features + (32 * chain.n_states if has_tables else 0)
+        # Symbols need no tables of evidence, only a lattice and posteriors for a visit.
+        n_tables = 4 if not emissions.has_symbols else 2 if self.visit else 0
+        step_bytes = 8 * (emissions.n_features + n_tables * chain.n_states)
         job = Job.of(chain, emissions.row_work, step_bytes, self.mode in _GOING_BACK, attempt)
         planned, plan = self.sequences.last_plan
         if planned != job:
