@@ -85,17 +85,26 @@ def column_strided(_: Any, like: Any, array: Any, start: Any, stride: Any) -> An
     return VectorType(like.dtype, like.rows, 1)(like, array, types.intp, types.intp), generate
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, position: Any) -> Any:
-    """Start to fetch the cache line at a flat position."""
-
+def _prefetching(array: Any, cache_level: int) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
         address = builder.bitcast(_address(context, builder, array, *values), cgutils.voidptr_t)
-        for_reading, into_second_level, as_data = LANE_INDEX(0), LANE_INDEX(2), LANE_INDEX(1)
-        arguments = [address, for_reading, into_second_level, as_data]
+        for_reading, locality, as_data = LANE_INDEX(0), LANE_INDEX(4 - cache_level), LANE_INDEX(1)
+        arguments = [address, for_reading, locality, as_data]
         call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
 
     return types.void(array, types.intp), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start to fetch the line at a flat position from memory, into the second-level cache."""
+    return _prefetching(array, 2)
+
+
+@intrinsic
+def prefetch_nearest(_: Any, array: Any, position: Any) -> Any:
+    """`prefetch` into the first-level cache."""
+    return _prefetching(array, 1)
 
 
 def _whole_or_masked(context: Any, builder: Any, count: Any, lanes: int, access: Any) -> None:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from fastkernels.kernels.jit import kernel
-from fastkernels.kernels.simd import scratch
+from fastkernels.kernels.jit import inline, kernel
+from fastkernels.kernels.simd import CACHE_LINE, Shape, lanes, row_count, scratch
+from fastkernels.kernels.simd.views import prefetch_nearest
 
 # starts, sources, weights. Arcs starts[p]:starts[p + 1] lead into panel p, a run of neighbouring
 # states. Each comes from one source, and has a weight for every state of the panel.
@@ -11,6 +12,23 @@ Arcs = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 INTEGERS = np.zeros(1, np.int64)  # tells `scratch` the dtype
 _SPARE_SOURCES = 8  # a tile may read past the last arc
+_LINE = CACHE_LINE // 8
+_FETCH_AHEAD = 48 * _LINE
+
+
+@inline
+def panel_at(turn: int, n_panels: int, t: int) -> int:
+    """Steps take the panels forwards and backwards by turns, to begin with what is still cached."""
+    return n_panels - 1 - turn if t & 1 else turn
+
+
+@inline
+def fetch_later_arcs(tile: Shape, weights: np.ndarray, arc: int) -> None:
+    """Two long rows use up the matrix faster than it comes from the second-level cache unasked."""
+    n_lanes = lanes(tile, weights)
+    if row_count(tile) == 2 and n_lanes > _LINE:
+        for lane in range(0, n_lanes, _LINE):
+            prefetch_nearest(weights, arc * n_lanes + lane + _FETCH_AHEAD)
 
 
 @kernel

@@ -27,7 +27,7 @@ from fastkernels.kernels.simd import (
     zeros,
 )
 from fastkernels.kernels.simd.tiles import column_of, gather_rows, one_row, padded
-from fastkernels.kernels.trellis.arcs import Arcs
+from fastkernels.kernels.trellis.arcs import Arcs, fetch_later_arcs, panel_at
 
 TOP_BITS = 400
 TOP, FLOOR = 2.0**TOP_BITS, 2.0**-TOP_BITS
@@ -61,6 +61,7 @@ def spread(tile: Shape, arcs: Arcs, panel: int, source: np.ndarray, t: int) -> V
     starts, sources, weights = arcs
     product = zeros(tile, source)
     for arc in range(np.uint64(starts[panel]), np.uint64(starts[panel + 1])):
+        fetch_later_arcs(tile, weights, np.intp(arc))
         leaving = column_down(tile, source, (t, 0, sources[arc]))
         product = fma(leaving, load(one_row(tile), weights, (arc, 0)), product)
     return product
@@ -116,7 +117,8 @@ def forward_rescaled(
             store(prediction, predicted, (t + 1, 0, 0))
             belief = prediction * evidence(tile, table, offsets, t + 1, 0)
         for t in range(stop if is_held else start, stop):
-            for panel in range(width // n_lanes):
+            for turn in range(width // n_lanes):
+                panel = panel_at(turn, width // n_lanes, t)
                 j = panel * n_lanes
                 prediction = spread(tile, arcs, panel, beliefs, t & 1)
                 store(prediction, predicted, (t + 1, 0, j))

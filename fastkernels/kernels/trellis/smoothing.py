@@ -26,7 +26,7 @@ from fastkernels.kernels.simd import (
     zeros,
 )
 from fastkernels.kernels.simd.tiles import one_row, padded
-from fastkernels.kernels.trellis.arcs import Arcs
+from fastkernels.kernels.trellis.arcs import Arcs, panel_at
 from fastkernels.kernels.trellis.rescaled import (
     CHUNK,
     evidence,
@@ -78,8 +78,10 @@ def backward_chunk(
             store(ratio, ratios, (stop - start, r, j))
     is_held = stays_in_registers(tile, reversed_arcs, table)
     held = load(tile, ratios, (stop - start, 0, 0))
+    n_panels = padded(tile, table.shape[1]) // n_lanes
     for t in range(stop - 1, start - 1, -1):
-        for panel in range(padded(tile, table.shape[1]) // n_lanes):
+        for turn in range(n_panels):
+            panel = panel_at(turn, n_panels, t)
             j = panel * n_lanes
             if is_held:
                 beta = spread_held(tile, reversed_arcs, held, table.shape[1])

@@ -30,7 +30,7 @@ from fastkernels.kernels.simd.tiles import (
     one_row,
     padded,
 )
-from fastkernels.kernels.trellis.arcs import Arcs
+from fastkernels.kernels.trellis.arcs import Arcs, panel_at
 from fastkernels.kernels.trellis.rescaled import evidence, stays_in_registers
 from fastkernels.kernels.trellis.windows import (
     ANSWER,
@@ -96,7 +96,8 @@ def viterbi_pass(
             held = _best_held(tile, arcs, held, n_states) + evidence(tile, table, offsets, t, 0)
             store(held, best, (t, 0, 0))
         for t in range(n_steps if is_held else 1, n_steps):
-            for panel in range(width // n_lanes):
+            for turn in range(width // n_lanes):
+                panel = panel_at(turn, width // n_lanes, t)
                 j = panel * n_lanes
                 arrival = _best_arrival(tile, arcs, panel, best, t - 1)
                 store(arrival + evidence(tile, table, offsets, t, j), best, (t, 0, j))
