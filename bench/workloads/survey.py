@@ -32,6 +32,7 @@ METHODS = {
     }.items()
 }
 MAX_ROWS, MAX_DIMS, MAX_SIZE = 10**7, 200, 512
+_QUICK_FIT_NANOSECONDS = 30e6
 
 # Random shapes seldom reach the ends of the ranges, so a full run adds them.
 CORNERS = [
@@ -121,6 +122,8 @@ def random_case(estimator: str, method: str, rng: np.random.Generator, seconds: 
         if _fewest_rows(case) <= most and parameters <= seconds * 1e7 and trainable:
             break
     rows = _log_uniform(rng, _fewest_rows(case), most)
+    if method == "iteration" and rows * _peer_nanoseconds(case) < _QUICK_FIT_NANOSECONDS:
+        case = replace(case, iterations=8)  # two would be lost in the noise of a fit's set-up
     if not sequential:
         return replace(case, rows=rows)
     fewest = 4 * CLASSES if estimator == "HMMClassifier" and _trains(case) else 1

@@ -31,7 +31,7 @@ NO_WEIGHTS = kernel_input(np.empty(0))
 def row_major(X: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     """Rows as kernels read them."""
     if X.size > _FEW_VALUES and _is_column_major(X):  # as DataFrames are; NumPy is slow at these
-        columns, X = X.view(np.ndarray), np.empty(X.shape, X.dtype)
+        columns, X = X.view(np.ndarray), np.empty(X.shape, dtype)
         columns.setflags(write=False)
         copy_column_major(columns, X)
     return kernel_input(X, dtype)
