@@ -31,9 +31,9 @@ NO_WEIGHTS = kernel_input(np.empty(0))
 def row_major(X: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     """Rows as kernels read them."""
     if X.size > _FEW_VALUES and _is_column_major(X):  # as DataFrames are; NumPy is slow at these
-        columns, X = X.view(np.ndarray), np.empty(X.shape, dtype)
-        columns.setflags(write=False)
-        copy_column_major(columns, X)
+        columns, X = X, np.empty(X.shape, dtype)
+        first = kernel_input(columns[:, 0])  # contiguous, so a view that the others lie beyond
+        copy_column_major(first, columns.strides[1] // columns.itemsize, X)
     return kernel_input(X, dtype)
 
 

@@ -11,10 +11,13 @@ _STRIP_ROWS = 128
 
 
 @kernel
-def copy_column_major(X: np.ndarray, out: np.ndarray) -> None:
-    """out[:] = X, whose columns are contiguous. Strips keep the rows being written in cache."""
-    n, d = X.shape
-    columns = view(X, 0, (d, X.strides[1] // X.itemsize))
+def copy_column_major(first_column: np.ndarray, stride: int, out: np.ndarray) -> None:
+    """Copy the table whose contiguous columns lie `stride` elements apart.
+
+    Strips keep the rows being written in cache.
+    """
+    n, d = out.shape
+    columns = view(first_column, 0, (d, stride))
     for start in range(0, n, _STRIP_ROWS):
         stop = min(start + _STRIP_ROWS, n)
         whole = stop - (stop - start) % EDGE if d >= EDGE else start
