@@ -79,7 +79,7 @@ def _warm_scripts(rounds: int) -> Iterator[Row]:
 
 def run(settings: Settings) -> Iterator[Row]:
     if settings.wants("warm"):
-        yield from _warm_scripts(settings.pick(quick=1, default=1, full=3))
+        yield from _warm_scripts(settings.pick(quick=1, default=3, full=3))
     some = [] if settings.scale == "quick" else ["GaussianMixture"]
     for estimator in FAMILIES if settings.full or settings.cells else some:
         if settings.wants(f"cold {estimator}"):
