@@ -2,8 +2,9 @@
 
 Numba optimises and assembles every function by itself, and again inside each caller. Python never
 calls a part of a kernel, so that first round is wasted. It also searches all its overloads anew for
-every `i + 1` and `a[i]`. The methods overridden here are Numba's private ones: if it renames them,
-kernels compile the usual, slower way.
+every `i + 1` and `a[i]`. All of this rests on Numba's private parts. If it renames an overridden
+method, kernels compile the usual, slower way; if it renames `get_call_type` or a class imported
+here, the import fails.
 """
 
 from typing import Any
