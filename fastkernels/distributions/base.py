@@ -42,6 +42,13 @@ class Distribution(BaseEstimator):
     lags : int
         Each row of X is followed by so many earlier steps of its own sequence, the latest first.
         A sequence's first `lags` steps are conditioned on.
+    covariates : list of column names, optional
+        Their values come last in each row of X.
+    ranges : dict
+        For standard errors, each parameter's range: "real" (the default), "positive", "fraction",
+        "angle", "simplex" (along the last axis) or "covariance".
+    support : str
+        The values that `outside_support` allows, in words.
     accepts_nan : bool
         Unless this is set, a row with NaN adds no evidence, and the methods never see it.
     n_features : int
@@ -49,13 +56,16 @@ class Distribution(BaseEstimator):
     """
 
     parameters: ClassVar[tuple[str, ...]] = ()
+    ranges: ClassVar[Mapping[str, str]] = {}
+    support = "numbers"
     lags: int = 0
+    covariates: Any = None
     accepts_nan: bool = False
     n_features: Any = 1
 
     # Models set these on their own copies.
     n_components: int
-    frozen: frozenset[str] = frozenset()
+    frozen: Mapping[str, np.ndarray] = {}  # for a parameter, a mask of the components that keep it
     public_names: Mapping[str, str] = {}  # of the parameters, for messages
     n_collapsed = 0
     columns: Any = None  # of the `coordinates`, if they have been measured
@@ -93,6 +103,14 @@ class Distribution(BaseEstimator):
     def expectations(self) -> np.ndarray:
         """Each component's expected observation, as rows."""
         raise NotImplementedError(f"{type(self).__name__} cannot forecast: add `expectations`.")
+
+    def cdf(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The chances of less than each value, and of no more: rows × components × columns."""
+        raise NotImplementedError(f"{type(self).__name__} has no residuals: add `cdf`.")
+
+    def outside_support(self, X: np.ndarray) -> np.ndarray | None:
+        """A mask of the values that no member can produce, or None. NaN is merely missing."""
+        return None
 
     def n_parameters(self) -> int:
         """The free parameters, for `aic` and `bic`."""
@@ -167,7 +185,9 @@ class Distribution(BaseEstimator):
         trial = self.copy()
         with np.errstate(all="ignore"):
             values = self.maximize(statistics)
-            for name in values.keys() - self.frozen:  # a component with no data keeps its own
+            for name in (
+                values.keys() - self.frozen.keys()
+            ):  # a component with no data keeps its own
                 np.copyto(getattr(trial, name), values[name], where=np.isfinite(values[name]))
             if self._probe is not None:  # and so does one that has collapsed, as onto one row
                 self._is_stuck = ~(np.asarray(trial.log_likelihoods(self._probe))[0] < np.inf)
@@ -226,7 +246,7 @@ class _Interpreted(Emissions):
 
     def __init__(self, family: Distribution) -> None:
         self.family, self.n_states, self.lags = family, family.n_components, family.lags
-        self.n_features = family.n_features * (1 + family.lags)
+        self.n_features = family.n_features * (1 + family.lags) + len(family.covariates or ())
         self.row_work = family.row_work
 
     def as_rows(self, X: np.ndarray) -> np.ndarray:

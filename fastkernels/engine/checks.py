@@ -1,6 +1,6 @@
 """Checks of settings and of parameter arrays. Each costs about a microsecond."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -72,6 +72,30 @@ def check_prior(name: str, value: Any, shape: tuple[int, ...], low: float = -np.
         bound = "" if low == -np.inf else f", at least {low},"
         raise ValueError(f"{name} must be finite{bound} and fit the shape {shape}; got {value!r}.")
     return array
+
+
+def check_frozen(frozen: Any, names: Collection[str], n_components: int) -> dict[str, np.ndarray]:
+    """For each of the `names` that is frozen in any component, a mask of those components."""
+    if not isinstance(frozen, Mapping | None):
+        raise ValueError(f"frozen must be a dict from a name to components; got {frozen!r}.")
+    masks = {}
+    for name, chosen in (frozen or {}).items():
+        check_choice("A name in frozen", name, names)
+        if (mask := check_components(f"frozen[{name!r}]", chosen, n_components)).any():
+            masks[name] = mask
+    return masks
+
+
+def check_components(name: str, chosen: Any, n_components: int) -> np.ndarray:
+    """A mask, from the numbers of some components or states, from a mask, or from True for all."""
+    mask = np.zeros(n_components, bool)
+    try:
+        mask[chosen if isinstance(chosen, bool | Integral) else list(chosen)] = True
+    except (IndexError, TypeError) as error:
+        raise ValueError(
+            f"{name} must be True, or numbers from 0 to {n_components - 1}; got {chosen!r}."
+        ) from error
+    return mask
 
 
 def check_n_jobs(n_jobs: Any) -> None:

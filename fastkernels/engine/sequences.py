@@ -57,6 +57,12 @@ class Sequences:
     Sequence s is the rows bounds[s]:bounds[s + 1] of X, and `states` may label each row.
     """
 
+    weights: np.ndarray | None = None  # one for each sequence
+    covariates: Any = None  # of the transitions, for each row; NaN only where a sequence begins
+    ends: np.ndarray | None = None  # a mask of the states in which a sequence may end
+    order: np.ndarray | None = None  # each row's place in the user's table, if ids were mixed
+    ids: np.ndarray | None = None  # each sequence's, if they came as groups
+
     def __init__(
         self,
         X: np.ndarray | Joined | Lagged,
@@ -69,6 +75,11 @@ class Sequences:
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
+
+    def replace(self, **fields: Any) -> "Sequences":
+        twin = object.__new__(Sequences)
+        twin.__dict__.update(self.__dict__, **fields)
+        return twin
 
     def total(
         self,
@@ -96,7 +107,7 @@ class Sequences:
         """The same sequences, for a distribution that sees so many earlier steps."""
         if not lags:
             return self
-        return Sequences(Lagged(self.X, self.bounds, lags), self.bounds, self.states, self.n_jobs)
+        return self.replace(X=Lagged(self.X, self.bounds, lags))
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """Values for each row, as one array for each sequence."""

@@ -7,7 +7,13 @@ from numpy.typing import ArrayLike
 
 from fastkernels.distributions.base import Distribution
 from fastkernels.engine.blocks import Data
-from fastkernels.engine.checks import check_choice, check_n_jobs, check_number, check_probabilities
+from fastkernels.engine.checks import (
+    check_choice,
+    check_frozen,
+    check_n_jobs,
+    check_number,
+    check_probabilities,
+)
 from fastkernels.engine.cluster import ClusterData
 from fastkernels.engine.distributed import is_distributed, lazily, parts_of, record_columns
 from fastkernels.engine.estimator import all_or_nothing, check_fitted
@@ -19,7 +25,9 @@ from fastkernels.fitting.hmm import E_STEPS
 from fastkernels.fitting.stopping import check_effort, is_auto
 from fastkernels.fitting.transitions import TOPOLOGIES
 from fastkernels.hmm.inference import DECODERS, HMMInference
+from fastkernels.hmm.reading import HMMReading
 from fastkernels.hmm.start_values import StartValues
+from fastkernels.hmm.streaming import HMMStreaming
 from fastkernels.hmm.training import fit_models, warn_about
 from fastkernels.trellis import queries
 from fastkernels.trellis.chain import IMPLEMENTATIONS, Chain
@@ -53,7 +61,7 @@ class Monitor(NamedTuple):
     converged: bool
 
 
-class BaseHMM(HMMInference, StartValues):
+class BaseHMM(HMMInference, HMMReading, HMMStreaming, StartValues):
     """A hidden Markov model, less its emissions.
 
     Parameters
@@ -85,6 +93,11 @@ class BaseHMM(HMMInference, StartValues):
     training : {"baum-welch", "viterbi"}
     n_init : "auto" or int
         "auto" searches for the best sound fit. A number of starts keeps the likeliest.
+    frozen : dict, optional
+        From an attribute's name to the states in which a fit keeps the values that you assigned,
+        or to True for all: {"means_": [0], "transmat_": True}.
+    end_states : list of int, optional
+        The states in which a sequence may end. By default, all.
     n_jobs : int, optional
         Threads; by default, the cores allowed to the process. It never changes a result.
 
@@ -134,6 +147,8 @@ class BaseHMM(HMMInference, StartValues):
         topology: str = "ergodic",
         training: str = "baum-welch",
         n_init: int | str = "auto",
+        frozen: dict[str, Any] | None = None,
+        end_states: ArrayLike | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.n_components = n_components
@@ -150,6 +165,8 @@ class BaseHMM(HMMInference, StartValues):
         self.topology = topology
         self.training = training
         self.n_init = n_init
+        self.frozen = frozen
+        self.end_states = end_states
         self.n_jobs = n_jobs
 
     @all_or_nothing
@@ -175,6 +192,7 @@ class BaseHMM(HMMInference, StartValues):
             data = check_sequences(self, X, lengths, states, reset=True).lagged(self._lags)
         fit_models([self], [data], self.n_jobs, self.verbose)
         warn_about([self], [""])
+        self._note_training(X, lengths=lengths, states=states)
         return self
 
     @property
@@ -216,10 +234,19 @@ class BaseHMM(HMMInference, StartValues):
 
     def _distribution(self, values: dict[str, Any], n_features: int | None = None) -> Distribution:
         family, names = self._family(values, n_features), self._distribution_names
-        trained = [self._parameters[letter] for letter in self._trained] if n_features else ()
-        family.frozen = frozenset(p for p in family.parameters if names[p] not in trained)
+        frozen = self._frozen() if n_features else {}
+        family.frozen = {p: frozen[names[p]] for p in family.parameters if names[p] in frozen}
         family.public_names = names
         return family.sized(self.n_components)
+
+    def _frozen(self) -> dict[str, np.ndarray]:
+        """For each attribute that is not trained in every state, a mask of those that keep it."""
+        n, trained = self.n_components, self._trained
+        untrained = (name for letter, name in self._parameters.items() if letter not in trained)
+        frozen = check_frozen(self.frozen, self._parameters.values(), n)
+        if unset := frozen.keys() - (self._start_values() if frozen else ()):
+            raise ValueError(f"{min(unset)} is frozen, so assign its values before the fit.")
+        return frozen | {name: np.ones(n, bool) for name in untrained}
 
     def _start(self, size: DataSize) -> tuple[dict[str, Any], Distribution]:
         """The attributes that a fit starts from, and the distribution with them."""

@@ -72,12 +72,15 @@ class GaussianHMM(BaseHMM):
         topology: str = "ergodic",
         training: str = "baum-welch",
         n_init: int | str = "auto",
+        frozen: dict[str, Any] | None = None,
+        end_states: ArrayLike | None = None,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(
             n_components, startprob_prior, transmat_prior, algorithm, random_state, n_iter, tol,
             verbose, params, init_params, implementation,
-            topology=topology, training=training, n_init=n_init, n_jobs=n_jobs,
+            topology=topology, training=training, n_init=n_init, frozen=frozen,
+            end_states=end_states, n_jobs=n_jobs,
         )  # fmt: skip
         self.covariance_type = covariance_type
         self.min_covar = min_covar

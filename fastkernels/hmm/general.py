@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkernels.distributions.base import Distribution, check_distribution, learned_copy
@@ -53,12 +54,15 @@ class HMM(BaseHMM):
         topology: str = "ergodic",
         training: str = "baum-welch",
         n_init: int | str = "auto",
+        frozen: dict[str, Any] | None = None,
+        end_states: ArrayLike | None = None,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(
             n_components, startprob_prior, transmat_prior, algorithm, random_state, n_iter, tol,
             verbose, params, init_params, implementation,
-            topology=topology, training=training, n_init=n_init, n_jobs=n_jobs,
+            topology=topology, training=training, n_init=n_init, frozen=frozen,
+            end_states=end_states, n_jobs=n_jobs,
         )  # fmt: skip
         self.emissions = emissions
 
@@ -76,7 +80,11 @@ class HMM(BaseHMM):
 
     def _distribution(self, values: dict[str, Any], n_features: int | None = None) -> Distribution:
         family = check_distribution(values.get("emissions_", self.emissions))
-        frozen = frozenset(() if "e" in self._trained else family.parameters)
+        frozen = (
+            {}
+            if "e" in self._trained
+            else dict.fromkeys(family.parameters, np.ones(self.n_components, bool))
+        )
         return family.replace(frozen=frozen).sized(self.n_components)
 
     def _attributes(self, distribution: Distribution) -> dict[str, Any]:

@@ -11,10 +11,11 @@ from fastkernels.engine.blocks import LONG_COLUMN
 from fastkernels.engine.targets import check_weights
 from fastkernels.fitting.credit import note_unearned, still_unearned, unearned_score
 from fastkernels.fitting.mixture import MixtureTask
+from fastkernels.mixture.reading import MixtureReading
 from fastkernels.mixture.training import Fit
 
 
-class MixtureDensity(DensityMixin):
+class MixtureDensity(MixtureReading, DensityMixin):
     n_components: int
     max_iter: int
     lower_bound_: float

@@ -115,6 +115,7 @@ class GaussianMixture(MixtureDensity, GaussianModel):
         fit = fit_mixtures(self, normal, task, weights, previous)
         self._keep(fit, task.dtype)
         self._report(fit, task)
+        self._note_training(X, sample_weight=sample_weight)
         return self
 
     def _start(self, d: int) -> tuple[Any, Any, Any, float]:

@@ -78,6 +78,7 @@ class Mixture(MixtureDensity, Estimator):
         self.weights_ = fit.weights[0]
         self.emissions_ = learned_copy(self.emissions, fit.distribution)
         self._report(fit, task)
+        self._note_training(X, sample_weight=sample_weight)
         return self
 
     def _checked(self) -> tuple[np.ndarray, Distribution]:
