@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import ndtr
 
 from fastkernels.compiled.em.chain import ChainInTraining
 from fastkernels.compiled.em.gaussian_hmm import iterate_gaussian_hmm
@@ -38,14 +39,22 @@ class Normal(Distribution):
 
     Parameters
     ----------
-    covariance_type : {"full", "tied", "diag", "spherical"}
+    covariance_type : str
+        "full", "tied", "diag", "spherical", one of mclust's fourteen codes, "ppca" or "factor".
+    lags : int
+        Each mean is a regression on so many earlier observations.
+    covariates : list of column names, optional
+        And on these columns.
     means, covariances : array-like, optional
         Shaped as `GaussianMixture`'s are.
+    rank : int, optional
+        The latent dimensions of "ppca" and "factor". Other types ignore it.
     """
 
     parameters: ClassVar[tuple[str, ...]] = ("means", "covariances")
 
     has_spread = True
+    rank: int | None = None  # for models that were saved without one
 
     # The estimators in front of it set these.
     n_groups = 1  # of components, each with its own rows and its own tied covariance
@@ -61,11 +70,26 @@ class Normal(Distribution):
     floor: Floor
 
     def __init__(
-        self, covariance_type: str = "full", *, means: Any = None, covariances: Any = None
+        self,
+        covariance_type: str = "full",
+        lags: int = 0,
+        covariates: Any = None,
+        *,
+        means: Any = None,
+        covariances: Any = None,
+        rank: int | None = None,
     ) -> None:
         self.covariance_type = covariance_type
+        self.lags = lags
+        self.covariates = covariates
         self.means = means
         self.covariances = covariances
+        self.rank = rank
+
+    @property
+    def ranges(self) -> dict[str, str]:  # type: ignore[override]
+        are_matrices = structure_named(self.covariance_type).has_correlations
+        return {"means": "real", "covariances": "covariance" if are_matrices else "positive"}
 
     @classmethod
     def of(cls, gaussians: Gaussians, floor: Floor, dtype: Any) -> Self:
@@ -228,6 +252,11 @@ class Normal(Distribution):
 
     def emissions(self) -> Emissions:
         return NormalEmissions(self.gaussians, self.n_mix)
+
+    def cdf(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        means, variances = self.gaussians.means, self.gaussians.variances()
+        below = ndtr((X[:, None, : self.n_features] - means) / np.sqrt(variances))
+        return below, below
 
     def update(self, emissions: Any, statistics: Sums) -> None:
         self.gaussians.update(statistics, emissions.centres, self.floor, self.priors)

@@ -36,9 +36,14 @@ class NormalMixture(Normal):
         weights: Any = None,
         means: Any = None,
         covariances: Any = None,
+        rank: int | None = None,
     ) -> None:
-        super().__init__(covariance_type, means=means, covariances=covariances)
+        super().__init__(covariance_type, means=means, covariances=covariances, rank=rank)
         self.n_mix, self.weights_prior, self.weights = n_mix, weights_prior, weights
+
+    @property
+    def ranges(self) -> dict[str, str]:  # type: ignore[override]
+        return {"weights": "simplex"} | super().ranges
 
     @property
     def _layout(self) -> tuple[int, int]:
@@ -94,6 +99,11 @@ class NormalMixture(Normal):
     def fitted_to(self, sample: Sample, weights: np.ndarray, rng: np.random.Generator) -> Self:
         labels = weights.argmax(axis=1)
         return self.replace(gaussians=self._of_labels(sample, labels, *self._layout, rng))
+
+    def cdf(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        of_gaussians = super().cdf(X)[0].reshape(len(X), *self._layout, self.n_features)
+        below = np.einsum("nsmd,sm->nsd", of_gaussians, self.gaussians.weights)
+        return below, below
 
     def flaws(self, counts: np.ndarray) -> Flaws:
         *found, discount = super().flaws((counts[:, None] * self.gaussians.weights).ravel())

@@ -120,6 +120,11 @@ class Gaussians:
         """One d × d covariance for each component."""
         return self.structure.matrices(self.covariances, *self.means.shape)
 
+    def variances(self) -> np.ndarray:
+        """Components × features, or one column if they are spherical."""
+        variances = self.structure.variances(self.covariances)
+        return variances.repeat(len(self.means) // len(variances), axis=0)
+
     def update(
         self, sums: Sums, centres: np.ndarray, floor: Floor, priors: Priors = NO_PRIORS
     ) -> None:
