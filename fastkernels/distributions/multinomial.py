@@ -1,0 +1,191 @@
+"""Counts of trials among categories."""
+
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastkernels.compiled.em.chain import ChainInTraining
+from fastkernels.compiled.em.multinomial import (
+    iterate_multinomial_hmm,
+    multinomial_logs,
+    multinomial_sums,
+)
+from fastkernels.compiled.em.probabilities import Probabilities, renormalize, update_probabilities
+from fastkernels.distributions.base import CompiledLoop, Distribution, TrainingData
+from fastkernels.distributions.dirichlet import trainable, unseen_probability
+from fastkernels.distributions.poisson import _check_counts
+from fastkernels.distributions.sample import Sample
+from fastkernels.engine.checks import check_number, check_prior, check_probabilities, check_shape
+from fastkernels.engine.em import Parameter
+from fastkernels.engine.rows import Block, row_major
+from fastkernels.trellis.chain import log_of
+from fastkernels.trellis.emissions import Emissions, Evidence
+
+_FEW_TRIALS = 5  # with fewer, a row is more like a symbol than a measurement
+
+
+class MultinomialEmissions(Emissions):
+    def __init__(self, probabilities: np.ndarray, n_trials: Any) -> None:
+        self.probabilities, self.n_trials = probabilities, n_trials
+        self.n_states, self.n_features = probabilities.shape
+        self.log_probabilities = log_of(probabilities.T.copy())
+        self.row_work = (30 + 2 * self.n_states) * self.n_features + 30 * self.n_states
+
+    def as_rows(self, X: np.ndarray) -> np.ndarray:
+        return row_major(X, np.float64)
+
+    def log_likelihoods(self, X: np.ndarray) -> np.ndarray:
+        table = np.empty((len(X), self.n_states))
+        if not multinomial_logs(X, self.log_probabilities, table):
+            _check_counts(X)
+        return table
+
+    def statistics(self, X: np.ndarray, posteriors: np.ndarray, evidence: Evidence, at: int) -> Any:
+        multinomial_sums(X, posteriors, counts := np.empty(self.probabilities.shape))
+        return counts
+
+    def draw(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        shares = self.probabilities / self.probabilities.sum(axis=1, keepdims=True)
+        return rng.multinomial(self._one_total(), shares.take(states, axis=0))
+
+    def expectations(self) -> np.ndarray:
+        return self._one_total() * self.probabilities
+
+    def _one_total(self) -> int:
+        if self.n_trials is None or len(totals := np.unique(self.n_trials)) != 1:
+            raise ValueError("To sample or forecast counts, set n_trials to a single number.")
+        return int(totals[0])
+
+
+class Multinomial(Distribution):
+    """How many of a row's trials fell in each category, with a column for each category.
+
+    A row with a gap has no known total, and so is missing as a whole.
+
+    Parameters
+    ----------
+    n_trials : int or array-like of shape (n_rows,), optional
+        What the training rows must add up to, and what drawn rows do. By default rows may have
+        any totals, and a fit sets it if they all have the same.
+    prior : float or array-like, optional
+        A Dirichlet prior. A value of 1 + c adds a pseudocount of c.
+    probabilities : array-like of shape (n_components, n_features), optional
+    """
+
+    parameters = ("probabilities",)
+    ranges: ClassVar = {"probabilities": "simplex"}
+    support = "whole numbers from 0 up"
+    counts_suffice = True
+
+    def __init__(
+        self, n_trials: Any = None, *, prior: ArrayLike | None = None, probabilities: Any = None
+    ) -> None:
+        self.n_trials = n_trials
+        self.prior = prior
+        self.probabilities = probabilities
+
+    def outside_support(self, X: np.ndarray) -> np.ndarray:
+        return (X < 0) | (np.inf == X) | (np.floor(X) < X)
+
+    def cdf(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Given its row's total, each count is binomial."""
+        from scipy.stats import binom
+
+        counts = binom(X.sum(axis=1)[:, None, None], self.probabilities)
+        return counts.cdf(X[:, None] - 1), counts.cdf(X[:, None])
+
+    def sized(self, n_components: int) -> Self:
+        twin = self.replace(n_components=n_components)
+        if np.iterable(self.n_trials):
+            twin.n_trials = check_shape("n_trials", self.n_trials, (None,))
+        elif self.n_trials is not None:
+            check_number("n_trials", self.n_trials, whole=True)
+        if (given := self.probabilities) is not None:
+            given, name = np.atleast_2d(given), self._named("probabilities")
+            twin.probabilities = check_probabilities(name, given, (n_components, None))
+            twin.n_features = twin.probabilities.shape[1]
+        return twin
+
+    def adapt_to(self, data: TrainingData, smooths: bool) -> None:
+        self._check_width(None if self.probabilities is None else self.n_features, data)
+        n, d = self.n_components, self.n_features
+        if d == 1:
+            raise ValueError(
+                "Multinomial counts need a column for each category, and X has 1 feature. For a "
+                "column of symbols, use CategoricalHMM or Categorical."
+            )
+        self.prior = check_prior(self._named("prior"), self.prior, (n, d), 0)
+        most = self._settle_trials(data)
+        self.looks_gaussian = most >= _FEW_TRIALS
+        self._floor = smooths * unseen_probability(max(most, 1) * data.n_rows / n, d)
+
+    def _settle_trials(self, data: TrainingData) -> float:
+        """Check `n_trials` against the rows' totals, or learn it. Returns the largest total."""
+        by_row = isinstance(self.n_trials, np.ndarray)
+        totals = data.rows.total(partial(_totals, by_row), 4 * data.n_features)
+        if by_row and len(self.n_trials) != len(totals):
+            raise ValueError(f"n_trials has {len(self.n_trials)} values for {len(totals)} rows.")
+        known = {total for total in totals if 0 <= total < np.inf}  # a pass names any other fault
+        if self.n_trials is None:
+            self.n_trials = np.int64(*known) if len(known) == 1 else None
+        elif np.count_nonzero(is_wrong := abs(np.subtract(totals, self.n_trials)) > 0):
+            raise ValueError(
+                "Each row's counts must add up to n_trials, but a row of X adds up to "
+                f"{totals[is_wrong.argmax()]:g}. Leave n_trials as None to allow any totals."
+            )
+        return max(known, default=0)
+
+    def coordinates(self, X: np.ndarray) -> np.ndarray:
+        """Roots of the rows' shares, whose noise is the same at every probability."""
+        with np.errstate(invalid="ignore"):  # a row of no trials is a gap
+            return np.sqrt(_check_counts(X) / X.sum(axis=1, keepdims=True))
+
+    def fitted_to(self, sample: Sample, weights: np.ndarray, rng: np.random.Generator) -> Self:
+        counts = np.empty((self.n_components, self.n_features))
+        multinomial_sums(row_major(sample.X, np.float64), weights, counts)
+        overall = counts.sum(axis=0) + 1
+        counts += (1 + 0.02 * counts.sum(axis=1, keepdims=True)) * overall / overall.sum()
+        return self.replace(probabilities=counts / counts.sum(axis=1, keepdims=True))
+
+    def emissions(self) -> Emissions:
+        return MultinomialEmissions(self.probabilities, self.n_trials)
+
+    def hmm_loop(self, X: np.ndarray, chain: ChainInTraining) -> CompiledLoop:
+        return partial(iterate_multinomial_hmm, row_major(X, np.float64), chain, self._table)
+
+    def loosened(self) -> Self:
+        if self.frozen or self.probabilities.all():
+            return self.copy()
+        return self.replace(probabilities=0.999 * self.probabilities + 0.001 / self.n_features)
+
+    def traits(self) -> np.ndarray:
+        return np.sqrt(self.probabilities)
+
+    @property
+    def _table(self) -> Probabilities:
+        if getattr(self, "_table_of", None) is not self.probabilities:
+            is_trained, self._table_of = not self.frozen, self.probabilities
+            self._trainable = trainable(self.probabilities, self.prior, self._floor, is_trained)
+        return self._trainable
+
+    def update(self, emissions: Any, statistics: np.ndarray) -> None:
+        update_probabilities(self._table, statistics)
+
+    def trained(self) -> list[Parameter]:
+        return [Parameter(self._table.values, is_positive=True)]
+
+    def project(self, strictly: bool) -> bool:
+        if strictly:
+            renormalize(self._table)
+        return True
+
+    def n_parameters(self) -> int:
+        return self.probabilities.size - self.n_components
+
+
+def _totals(by_row: bool, block: Block) -> list[float]:
+    """Each row's total, or only the smallest and the largest."""
+    totals = np.einsum("nd->n", block.X, dtype=np.float64)
+    return totals.tolist() if by_row else [np.fmin.reduce(totals), np.fmax.reduce(totals)]
