@@ -2,7 +2,8 @@
 
 from fastkernels.distributions.base import Distribution
 from fastkernels.distributions.categorical import Categorical
+from fastkernels.distributions.multinomial import Multinomial
 from fastkernels.distributions.normal import Normal
 from fastkernels.distributions.poisson import Poisson
 
-__all__ = ["Categorical", "Distribution", "Normal", "Poisson"]
+__all__ = ["Categorical", "Distribution", "Multinomial", "Normal", "Poisson"]

@@ -154,7 +154,9 @@ class MLPClassifier(Classifier, BaseMLP):
             Y = codes[:, None]
         if is_new:
             self._choose_outputs(classes, multilabel)
-        elif multilabel != self.multilabel_ or not np.array_equal(classes, self._checked_classes()):
+        elif multilabel != self._is_multilabel() or not np.array_equal(
+            classes, self._checked_classes()
+        ):
             raise ValueError(
                 "warm_start and partial_fit need y to have the same classes as before: "
                 f"{self.classes_}, not {classes}."
@@ -172,10 +174,16 @@ class MLPClassifier(Classifier, BaseMLP):
         self.classes_, self.multilabel_, self.out_activation_ = classes, multilabel, output
         self.n_outputs_ = _output_count(len(classes), multilabel, output)
 
+    def _is_multilabel(self) -> bool:
+        """Attributes copied from scikit-learn, or set by hand, say so only by their outputs."""
+        if "multilabel_" in self.__dict__:
+            return self.multilabel_
+        return self.out_activation_ == "logistic" and self.n_outputs_ != 1
+
     def _checked_classes(self) -> np.ndarray:
         """`classes_`, which a user may have set, if it suits the outputs."""
         classes, output = fitted_classes(self), self.out_activation_
-        count = _output_count(len(classes), self.multilabel_, output)
+        count = _output_count(len(classes), self._is_multilabel(), output)
         if count != self.n_outputs_ or output not in self._OUTPUTS["squared_error"]:
             raise ValueError(
                 f"{len(classes)} classes_ do not suit n_outputs_={self.n_outputs_!r} and "
@@ -199,7 +207,7 @@ class MLPClassifier(Classifier, BaseMLP):
         classes = self._checked_classes()
         # The output activations keep the order of their inputs, so they need not be applied.
         threshold = 0.5 if self.out_activation_ == "identity" else 0.0
-        if self.multilabel_:
+        if self._is_multilabel():
             return (self._forward(X, self.n_outputs_, "identity") > threshold).astype(int)
         winners = self._forward(
             X, self.n_outputs_, "identity", decide=lambda sums: strongest(sums, threshold)
@@ -213,7 +221,7 @@ class MLPClassifier(Classifier, BaseMLP):
         self._checked_classes()
         if self.n_outputs_ == 1:
             return self._forward(X, self.n_outputs_, "logistic", both_ways=True)
-        if self.out_activation_ == "logistic" and not self.multilabel_:
+        if self.out_activation_ == "logistic" and not self._is_multilabel():
             return np.exp(self.predict_log_proba(X))
         return self._forward(X, self.n_outputs_)
 
@@ -227,7 +235,7 @@ class MLPClassifier(Classifier, BaseMLP):
         logs = self._forward(
             X, self.n_outputs_, "logistic", log=True, both_ways=self.n_outputs_ == 1
         )
-        return logs if self.multilabel_ or self.n_outputs_ == 1 else log_softmax(logs, axis=1)
+        return logs if self._is_multilabel() or self.n_outputs_ == 1 else log_softmax(logs, axis=1)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_matrix, issparse
 
 from fastkernels.compiled.network.perceptron import StepUnits
 from fastkernels.engine.checks import check_choice, check_n_jobs, check_number, float_type
@@ -18,6 +19,7 @@ from fastkernels.mlp.inputs import (
     check_fraction,
     check_inputs,
     check_positive,
+    check_sparse,
     declared_classes,
     encode_known_labels,
     fill_from,
@@ -65,7 +67,7 @@ class Perceptron(Classifier, Estimator):
     ----------
     classes_ : ndarray of shape (n_classes,)
     coef_ : ndarray of shape (n_units, n_features)
-        Two classes need only one unit.
+        Two classes need only one unit. `sparsify` makes it a sparse matrix.
     intercept_ : ndarray of shape (n_units,)
     n_iter_ : int
         Epochs of the unit that took most.
@@ -111,7 +113,7 @@ class Perceptron(Classifier, Estimator):
         self.classes_, labels = encode_labels(in_memory(y), rows.shape[0])
         labels = np.asarray(labels, np.intp)
         if self.warm_start and hasattr(self, "coef_"):
-            coef_init = self.coef_ if coef_init is None else coef_init
+            coef_init = self._dense_coef() if coef_init is None else coef_init
             intercept_init = self.intercept_ if intercept_init is None else intercept_init
         self.t_ = 1.0
         units = self._units(rows, labels, coef_init, intercept_init)
@@ -135,7 +137,9 @@ class Perceptron(Classifier, Estimator):
         rows = check_inputs(self, X, reset=is_new)
         self.classes_, self.t_ = declared_classes(self, classes), getattr(self, "t_", 1.0)
         labels = encode_known_labels(y, rows.shape[0], self.classes_)
-        start = (None, None) if is_new else map(np.asanyarray, (self.coef_, self.intercept_))
+        start = (
+            (None, None) if is_new else map(np.asanyarray, (self._dense_coef(), self.intercept_))
+        )
         train_units(self, self._units(rows, labels, *start), rows, labels, sample_weight, 1)
         return self
 
@@ -149,15 +153,29 @@ class Perceptron(Classifier, Estimator):
         winners = self._forward(X, decide=strongest)
         return np.asarray(self.classes_)[winners]
 
-    def _forward(self, X: Any, **options: Any) -> np.ndarray:
+    def sparsify(self) -> Self:
+        """Store `coef_` as compressed sparse rows, which shrinks a model that is mostly zeros."""
+        self.coef_: Any = csr_matrix(self._dense_coef())
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array again, from which predictions are quicker."""
+        self.coef_ = self._dense_coef()
+        return self
+
+    def _dense_coef(self) -> Any:
         check_fitted(self, "coef_")
+        if type(self.coef_) is np.ndarray or not issparse(self.coef_):
+            return self.coef_
+        check_sparse("coef_", self.coef_)
+        return self.coef_.toarray(order="F")
+
+    def _forward(self, X: Any, **options: Any) -> np.ndarray:
+        weights = np.transpose(self._dense_coef())
         X = check_inputs(self, X, reset=False)
         n_classes = len(fitted_classes(self))
-        layer, n_units = (
-            ([np.transpose(self.coef_)], [self.intercept_]),
-            n_classes - (n_classes <= 2),
-        )
-        return forward(X, *layer, self.n_jobs, n_outputs=n_units, **options)
+        n_units = n_classes - (n_classes <= 2)
+        return forward(X, [weights], [self.intercept_], self.n_jobs, n_outputs=n_units, **options)
 
     def _check_parameters(self) -> None:
         check_choice("penalty", self.penalty, (None, "l2", "l1", "elasticnet"))

@@ -1,0 +1,9 @@
+"""The public names of `hmmlearn.base`."""
+
+from fastkernels.hmm.base import BaseHMM
+from fastkernels.hmm.inference import DECODERS
+from fastkernels.hmm.monitor import ConvergenceMonitor
+
+__all__ = ["DECODER_ALGORITHMS", "BaseHMM", "ConvergenceMonitor"]
+
+DECODER_ALGORITHMS = frozenset(DECODERS)
