@@ -11,7 +11,6 @@ from fastkernels.compiled.em.gaussian_hmm import iterate_gaussian_hmm
 from fastkernels.compiled.em.gaussians import InTraining, Priors
 from fastkernels.compiled.em.probabilities import Probabilities
 from fastkernels.compiled.em.progress import Progress
-from fastkernels.compiled.gaussian.factors import CHANGED
 from fastkernels.compiled.gaussian.sums import Sums, scatter_shape
 from fastkernels.distributions.base import CompiledLoop, Distribution, TrainingData
 from fastkernels.distributions.dirichlet import trainable
@@ -23,7 +22,7 @@ from fastkernels.engine.em import Parameter
 from fastkernels.engine.memory import check_memory
 from fastkernels.engine.rows import Block, Rows, row_major
 from fastkernels.gaussians.columns import describe_data
-from fastkernels.gaussians.densities import live_views, scoring_work
+from fastkernels.gaussians.densities import Densities, live_views
 from fastkernels.gaussians.kmeans import without_gaps
 from fastkernels.gaussians.parameters import NO_PRIORS, Floor, Gaussians, relative_floor
 from fastkernels.gaussians.soundness import Flaws, find_flaws
@@ -47,6 +46,9 @@ class Normal(Distribution):
         And on these columns.
     means, covariances : array-like, optional
         Shaped as `GaussianMixture`'s are.
+    coefficients : array-like of shape (n_components, n_features, n_regressors), optional
+        The slopes on the earlier observations, latest first, and then on the covariates. `means`
+        are then the intercepts.
     rank : int, optional
         The latent dimensions of "ppca" and "factor". Other types ignore it.
     """
@@ -54,7 +56,9 @@ class Normal(Distribution):
     parameters: ClassVar[tuple[str, ...]] = ("means", "covariances")
 
     has_spread = True
-    rank: int | None = None  # for models that were saved without one
+    # For models that were saved without them.
+    coefficients: Any = None
+    rank: int | None = None
 
     # The estimators in front of it set these.
     n_groups = 1  # of components, each with its own rows and its own tied covariance
@@ -64,6 +68,7 @@ class Normal(Distribution):
     min_variance: float | None = None  # in place of the default floor
     start_method = "kmeans"
     will_be_shrunk = False  # then EM only keeps covariances positive, which costs less than a floor
+    needs_scatter = False  # whether statistics must be whole `Sums`, even for a low rank
 
     gaussians: Gaussians  # what is trained; `means` and `covariances` stay as they were given
     structure: Structure
@@ -77,6 +82,7 @@ class Normal(Distribution):
         *,
         means: Any = None,
         covariances: Any = None,
+        coefficients: Any = None,
         rank: int | None = None,
     ) -> None:
         self.covariance_type = covariance_type
@@ -84,6 +90,7 @@ class Normal(Distribution):
         self.covariates = covariates
         self.means = means
         self.covariances = covariances
+        self.coefficients = coefficients
         self.rank = rank
 
     @property
@@ -110,7 +117,7 @@ class Normal(Distribution):
         return (self.n_components, d), self.structure.public_shape(self.n_components, d)
 
     def sized(self, n_components: int) -> Self:
-        structure = structure_named(self.covariance_type)
+        structure = structure_named(self.covariance_type, self.rank)
         twin = self.replace(n_components=n_components, structure=structure)
         twin.has_correlations = structure.has_correlations and not structure.is_tied
         if self.means is not None:
@@ -139,6 +146,7 @@ class Normal(Distribution):
         self._check_width(None if self.means is None else self.n_features, data)
         d, relative = data.n_features, relative_floor(data.dtype)
         self.dtype, self.n_jobs = data.dtype, data.n_jobs
+        self.structure.check_width(d)
         n, p, q = self.structure.stacked_shape(*self._layout, d)
         check_memory(64 * n * p * q, f"Fitting {self.covariance_type} covariances")
         is_automatic = self.has_own_floor = self.ridge is None and self.min_variance is None
@@ -154,11 +162,25 @@ class Normal(Distribution):
         if self.will_be_shrunk and self.structure.has_correlations:
             trace = 1e-3 * self.floor.variances
             self.floor = Floor(trace / (2 * d), relative, trace)
+        if len(self.priors.means) or len(self.priors.scatter):
+            self.needs_scatter = True
         if self.frozen:
-            self.priors = self.priors._replace(
-                trains_means="means" not in self.frozen,
-                trains_covariances="covariances" not in self.frozen,
-            )
+            self._freeze()
+
+    def _freeze(self) -> None:
+        means, covariances = (
+            self.frozen.get(name, NO_PRIORS.frozen_means).repeat(self.n_mix)
+            for name in ("means", "covariances")
+        )
+        if len(covariances) and (self.structure.is_tied or self.structure.is_coupled):
+            by_group = covariances.reshape(self._layout)
+            if (by_group != by_group[:, :1]).any():
+                raise ValueError(
+                    f"{self.covariance_type!r} covariances have parameters in common, so "
+                    f"{self._named('covariances')} can be frozen only in all components at once."
+                )
+            covariances = by_group[:, 0].copy() if self.structure.is_tied else covariances
+        self.priors = self.priors._replace(frozen_means=means, frozen_covariances=covariances)
 
     def started(self, sample: Sample, rng: np.random.Generator) -> tuple[Self, np.ndarray]:
         return self._from(self._guess(sample, rng) if self.means is None else self._overall(sample))
@@ -248,10 +270,22 @@ class Normal(Distribution):
 
     @property
     def row_work(self) -> float:
-        return scoring_work(self.gaussians.means, self.gaussians.factors, self.dtype)
+        return self.gaussians.row_work(self.dtype)
+
+    @property
+    def update_work(self) -> float:
+        return self.gaussians.update_work
+
+    @property
+    def has_compiled_loop(self) -> bool:
+        return self.gaussians.has_compiled_loop
+
+    def densities(self, weights: np.ndarray, dtype: Any) -> Densities:
+        """For the fused E-step of mixtures with these weights."""
+        return self.gaussians.densities(weights, dtype, self.needs_scatter)
 
     def emissions(self) -> Emissions:
-        return NormalEmissions(self.gaussians, self.n_mix)
+        return NormalEmissions(self.gaussians, self.n_mix, self.needs_scatter)
 
     def cdf(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         means, variances = self.gaussians.means, self.gaussians.variances()
@@ -263,14 +297,16 @@ class Normal(Distribution):
 
     def in_training(self, X: np.ndarray) -> InTraining:
         """The form in which compiled loops train it on these rows."""
-        _, weights, means, covariances, factors, states = vars(self.gaussians).values()
+        gaussians = self.gaussians
+        weights, means, factors = gaussians.weights, gaussians.means, gaussians.factors
         untied = factors.repeat(len(means) // len(factors), axis=0)
         rounded = weights.copy(), means.astype(X.dtype), untied.astype(X.dtype, copy=False)
         floor = self.structure.pooled(self.floor.variances), self.floor.relative, self.floor.ridges
         sum_shape = scatter_shape(*means.shape, matrices=self.structure.has_correlations)
         views = kernel_input(rounded[0]), *live_views(X, *rounded)
+        arrays = means, gaussians.covariances, factors, gaussians.states
         return InTraining(
-            means, covariances, factors, states, self.priors, floor, sum_shape, rounded, *views
+            *arrays, self.priors, floor, sum_shape, rounded, *views, gaussians.constraint
         )
 
     def factorizing(self, loop: CompiledLoop) -> CompiledLoop:
@@ -287,7 +323,9 @@ class Normal(Distribution):
 
         return iterate
 
-    def hmm_loop(self, X: np.ndarray, chain: ChainInTraining) -> CompiledLoop:
+    def hmm_loop(self, X: np.ndarray, chain: ChainInTraining) -> CompiledLoop | None:
+        if not self.has_compiled_loop:
+            return None
         arguments = (X := row_major(X, np.float64)), chain, self.in_training(X)
         weights = self.gaussians.weights, self._mixing
         return self.factorizing(partial(iterate_gaussian_hmm, *arguments, *weights))
@@ -297,19 +335,11 @@ class Normal(Distribution):
         return _NO_WEIGHTS
 
     def trained(self) -> list[Parameter]:
-        means, stack = self.gaussians.means, self.gaussians.covariances
-        deviations = np.sqrt(self.structure.variances(stack))
-        units = deviations[:, None] * (
-            deviations[..., None] if stack.shape[1] > 1 else deviations[:, None]
-        )
-        of_means = deviations.repeat(len(means) // len(stack), axis=0)
-        return [Parameter(means, 2 * of_means), Parameter(stack, 3 * units)]
+        return self.gaussians.trained()
 
     def project(self, strictly: bool) -> bool:
         strictly = strictly and not self.n_collapsed
-        if self.priors.trains_covariances:
-            self.gaussians.states[:] = CHANGED
-        return self.gaussians.factorize(self.floor, strictly)
+        return self.gaussians.project(self.floor, strictly, self.priors.frozen_covariances)
 
     @property
     def n_collapsed(self) -> int:  # type: ignore[override]

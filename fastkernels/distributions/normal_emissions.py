@@ -8,7 +8,6 @@ from fastkernels.compiled.gaussian.state_mixtures import mix, room_for_shares, s
 from fastkernels.compiled.gaussian.sums import Sums
 from fastkernels.compiled.trellis.sampling import draw_outcomes
 from fastkernels.engine.rows import row_major
-from fastkernels.gaussians.densities import Densities
 from fastkernels.gaussians.drawing import draw
 from fastkernels.gaussians.parameters import Gaussians
 from fastkernels.trellis.emissions import Emissions, Evidence, Scaled
@@ -19,18 +18,16 @@ _CHEAP_WORK = 200
 class NormalEmissions(Emissions):
     """Each state has one Gaussian, or a mixture of `n_mix` neighbouring ones."""
 
-    def __init__(self, gaussians: Gaussians, n_mix: int) -> None:
-        self.gaussians, self.n_mix = gaussians, n_mix
-        self.densities = Densities(
-            gaussians.weights, gaussians.means, gaussians.factors, np.float64
-        )
+    def __init__(self, gaussians: Gaussians, n_mix: int, needs_scatter: bool = False) -> None:
+        self.gaussians, self.n_mix, self.needs_scatter = gaussians, n_mix, needs_scatter
+        self.densities = gaussians.densities(gaussians.weights, np.float64, needs_scatter)
         n_gaussians, self.n_features = gaussians.means.shape
         self.n_states, self.centres = n_gaussians // n_mix, self.densities.centres
         self.row_work = self.densities.row_work + 40 * n_gaussians
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickling would make the read-only arrays writable, and so compile other kernels."""
-        return NormalEmissions, (self.gaussians, self.n_mix)
+        return NormalEmissions, (self.gaussians, self.n_mix, self.needs_scatter)
 
     def as_rows(self, X: np.ndarray) -> np.ndarray:
         return row_major(X, np.float64)

@@ -1,11 +1,12 @@
 """A batch of Gaussians in float64, and the floor under their covariances."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from fastkernels.compiled.em.constraints import Constraint
 from fastkernels.compiled.em.gaussians import Priors, m_step
 from fastkernels.compiled.gaussian.factors import (
     CHANGED,
@@ -16,9 +17,18 @@ from fastkernels.compiled.gaussian.factors import (
 )
 from fastkernels.compiled.gaussian.sums import Sums
 from fastkernels.engine.blas import small_algebra
-from fastkernels.gaussians.structures import Structure
+from fastkernels.engine.em import Parameter
+from fastkernels.gaussians.densities import Densities, scoring_work
+
+if TYPE_CHECKING:
+    from fastkernels.gaussians.structures import Structure
 
 NO_PRIORS = Priors()
+NOT_POSITIVE = (
+    "A covariance is not finite and positive-definite. If it came from a fit, a component has "
+    "collapsed or the data is too large to square: leave the regularisation at its default, use "
+    "fewer components, or rescale the data."
+)
 
 
 class Floor(NamedTuple):
@@ -59,19 +69,23 @@ def check_covariances(stack: np.ndarray, name: str) -> np.ndarray:
 
 @dataclass
 class Gaussians:
-    """Groups of equally many Gaussians. A group is a mixture, and may share a tied covariance."""
+    """Groups of equally many Gaussians. A group is a mixture, and may share a tied covariance.
 
-    structure: Structure
+    Structures that need more than an average of the scatter have subclasses.
+    """
+
+    structure: "Structure"
     weights: np.ndarray  # groups × components of a group
     means: np.ndarray  # components × d
     covariances: np.ndarray  # see Structure.stacked_shape
     factors: np.ndarray  # likewise: upper triangles U with U Uᵀ = Σ⁻¹
     states: np.ndarray  # for each covariance: SOUND or FLOORED
 
-    @classmethod
+    has_compiled_loop: ClassVar[bool] = True
+
+    @staticmethod
     def create(
-        cls,
-        structure: Structure,
+        structure: "Structure",
         means: ArrayLike,
         covariances: ArrayLike,
         weights: ArrayLike,
@@ -80,34 +94,42 @@ class Gaussians:
     ) -> "Gaussians":
         """Copy parameters in. `weights` is groups × components; the rest are reshaped to suit.
 
-        Without a floor, the covariances are checked as a user's `name`.
+        With a floor, the covariances are brought into the structure. Without one, they are only
+        checked, as a user's `name`.
         """
         weights = np.array(weights, np.float64, order="C", ndmin=2)
         means = np.array(means, np.float64, order="C").reshape(weights.size, -1)
         shape = structure.stacked_shape(len(weights), weights.shape[1], means.shape[1])
         stack = np.array(covariances, np.float64, order="C").reshape(shape)
         factors = np.zeros(shape) if floor else check_covariances(stack, name)
-        gaussians = cls(structure, weights, means, stack, factors, np.full(len(stack), SOUND))
+        states = np.full(len(stack), CHANGED if floor else SOUND)
+        gaussians = structure.gaussians(structure, weights, means, stack, factors, states)
         if floor:
-            gaussians.states[:] = CHANGED
             gaussians.factorize(floor)
         return gaussians
 
-    def copy(self) -> "Gaussians":
-        arrays = self.weights, self.means, self.covariances, self.factors, self.states
-        return Gaussians(self.structure, *[array.copy() for array in arrays])
+    def _arrays(self) -> dict[str, np.ndarray]:
+        """Each has an entry for each component, or for each group."""
+        return {name: value for name, value in vars(self).items() if type(value) is np.ndarray}
 
-    def reordered(self, order: np.ndarray) -> "Gaussians":
+    def _with(self, arrays: dict[str, np.ndarray]) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), **arrays)
+        return twin
+
+    def copy(self) -> Self:
+        return self._with({name: array.copy() for name, array in self._arrays().items()})
+
+    def reordered(self, order: np.ndarray) -> Self:
         """With the components in this order, which keeps each group together."""
         count = self.weights.shape[1]
-        of_matrices = order[::count] // count if self.structure.is_tied else order
-        stacks = [array[of_matrices] for array in (self.covariances, self.factors, self.states)]
-        weights = self.weights.ravel()[order].reshape(-1, count)
-        return Gaussians(self.structure, weights, self.means[order], *stacks)
+        orders = {len(self.weights): order[::count] // count, len(order): order}
+        arrays = {name: array[orders[len(array)]] for name, array in self._arrays().items()}
+        return self._with(arrays | {"weights": self.weights.ravel()[order].reshape(-1, count)})
 
     def take_group(self, other: "Gaussians", group: int) -> None:
-        for name in ("weights", "means", "covariances", "factors", "states"):
-            size = len(ours := getattr(self, name)) // len(self.weights)
+        for name, ours in self._arrays().items():
+            size = len(ours) // len(self.weights)
             members = slice(group * size, (group + 1) * size)
             ours[members] = getattr(other, name)[members]
 
@@ -125,15 +147,72 @@ class Gaussians:
         variances = self.structure.variances(self.covariances)
         return variances.repeat(len(self.means) // len(variances), axis=0)
 
+    def attributes(self) -> dict[str, np.ndarray]:
+        """What estimators show of each component, besides its mean and covariance."""
+        return {}
+
+    @property
+    def constraint(self) -> Constraint | None:
+        """For compiled loops."""
+        return None
+
+    def row_work(self, dtype: Any) -> float:
+        return scoring_work(self.means, self.factors, dtype)
+
+    @property
+    def update_work(self) -> float:
+        """The multiply-adds of an M-step that does more than average."""
+        return 0.0
+
+    def densities(self, weights: np.ndarray, dtype: DTypeLike, needs_scatter: bool) -> Densities:
+        """Without `needs_scatter`, their moments may serve only the next `update`."""
+        return Densities(weights, self.means, self.factors, dtype)
+
     def update(
         self, sums: Sums, centres: np.ndarray, floor: Floor, priors: Priors = NO_PRIORS
     ) -> None:
         """The M-step of the means and covariances, in place, from moments about `centres`."""
         m_step(sums, centres, priors, floor.ridges, self.means, self.covariances, self.states)
+        if self.structure.is_coupled:
+            imagined = priors.scatter_weights[:, 0, 0] if len(priors.scatter) else 0
+            self._weigh(sums.counts + imagined)
         self.factorize(floor)
 
+    def set_covariances(
+        self, stack: np.ndarray, floor: Floor, masses: np.ndarray | None = None
+    ) -> None:
+        """To the likeliest that the structure allows, for estimates from so many rows."""
+        self.covariances[:], self.states[:] = stack, CHANGED
+        if masses is not None:
+            self._weigh(masses.ravel())
+        self.factorize(floor)
+
+    def trained(self) -> list[Parameter]:
+        """See `Distribution.trained`."""
+        means, stack = self.means, self.covariances
+        deviations = np.sqrt(self.structure.variances(stack))
+        across = deviations[:, None]
+        units = across * (deviations[..., None] if stack.shape[1] > 1 else across)
+        of_means = deviations.repeat(len(means) // len(stack), axis=0)
+        return [Parameter(means, 2 * of_means), Parameter(stack, 3 * units)]
+
+    def project(self, floor: Floor, strictly: bool, frozen: np.ndarray) -> bool:
+        """See `Run.project`. `frozen` masks covariances, or is empty."""
+        self.states[~frozen if len(frozen) else slice(None)] = CHANGED
+        return self.factorize(floor, strictly)
+
+    def _weigh(self, masses: np.ndarray) -> None:
+        """Note the rows behind each component's covariance."""
+
+    def _constrain(self, floor: Floor) -> None:
+        """Bring what has changed into the structure."""
+
     def factorize(self, floor: Floor, strictly: bool = False) -> bool:
-        """Floor and factorise what has changed. `strictly` gives False in place of flooring."""
+        """Constrain, floor and factorise what has changed. `strictly` gives False for flooring."""
+        self._constrain(floor)
+        return self.floor_and_factorize(floor, strictly)
+
+    def floor_and_factorize(self, floor: Floor, strictly: bool = False) -> bool:
         lowest = self.structure.pooled(floor.variances)
         worst = factorize(self.covariances, lowest, floor.relative, self.factors, self.states)
         if worst >= TO_FLOOR and strictly:
@@ -145,11 +224,7 @@ class Gaussians:
             worst = factorize(self.covariances, 0 * floor.variances, 0.0, self.factors, self.states)
             self.states[which[bound]] = FLOORED
         if worst >= TO_FLOOR:
-            raise ValueError(
-                "A covariance is not finite and positive-definite. If it came from a fit, a "
-                "component has collapsed or the data is too large to square: leave the "
-                "regularisation at its default, use fewer components, or rescale the data."
-            )
+            raise ValueError(NOT_POSITIVE)
         return True
 
 

@@ -27,9 +27,9 @@ def find_flaws(gaussians: Gaussians, counts: np.ndarray, columns: Columns) -> Fl
     finest = _FINER_THAN_ROUNDING * structure.pooled(columns.resolution**2)
     is_too_fine = (structure.variances(gaussians.covariances) < finest).any(axis=1)
     is_collapsed = ((gaussians.states == FLOORED) | is_too_fine).repeat(n // len(is_too_fine))
-    needed = 0 if structure.is_tied else d + 1 if structure.has_correlations else 2
+    needed = structure.rows_needed(d)
     is_spurious, discount = counts < needed + 0.5, 0.0
-    n_parameters = d + structure.n_parameters(1, d)
+    n_parameters = d + structure.n_parameters(n, d) / (1 if structure.is_tied else n)
 
     if np.count_nonzero(is_collapsed):
         # A real cluster may be constant in some column. It must then win on the others alone.

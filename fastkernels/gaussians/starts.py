@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastkernels.compiled.gaussian.evaluate import LABELS
+from fastkernels.compiled.gaussian.factors import CHANGED
 from fastkernels.engine.blocks import Data, kernel_input
 from fastkernels.engine.rows import Block
 from fastkernels.gaussians.columns import Columns
@@ -53,6 +54,16 @@ def nearest(X: np.ndarray, centres: np.ndarray, spread: np.ndarray) -> np.ndarra
     return labels
 
 
+def _alike(
+    structure: Structure, centres: np.ndarray, n_groups: int, covariance: np.ndarray
+) -> Gaussians:
+    """Gaussians with one stacked covariance, which is yet to be factorised."""
+    (n, d), means = centres.shape, np.array(centres, np.float64, order="C")
+    stack = covariance[None].repeat(structure.stacked_shape(n_groups, n // n_groups, d)[0], axis=0)
+    stacks = stack, np.zeros(stack.shape), np.full(len(stack), CHANGED)
+    return structure.gaussians(structure, np.ones((n_groups, n // n_groups)), means, *stacks)
+
+
 def gaussians_around(
     centres: np.ndarray,
     data: Data,
@@ -73,8 +84,9 @@ def gaussians_around(
     """
     n_groups, (n, d) = len(sizes), centres.shape
     count, variances = n // n_groups, structure.of_variances(spread**2)
-    stack = variances[None].repeat(structure.stacked_shape(n_groups, count, d)[0], axis=0)
-    start = Gaussians.create(structure, centres, stack, np.ones((n_groups, count)), floor)
+    start = _alike(structure, centres, n_groups, variances)
+    start.floor_and_factorize(floor)
+    stack = start.covariances
     distances = Densities(start.weights, start.means, start.factors, dtype)
     distances.skip_correlations()
     expect = partial(distances.expect, active=np.ones(n_groups, bool), hard=hard)
@@ -96,7 +108,7 @@ def gaussians_under(
     weights: np.ndarray, X: np.ndarray, structure: Structure, columns: Columns, floor: Floor
 ) -> Gaussians:
     """One group from an M-step under rows × components weights, and part of an imagined row."""
-    (n, d), imagined = (weights.shape[1], X.shape[1]), 0.2
+    d, imagined = X.shape[1], 0.2
     X = X if X.min() == X.min() else kernel_input(np.where(X == X, X, columns.median), X.dtype)
     counts = weights.sum(axis=0) + 1e-9
     centres = (weights.T @ X + 1e-9 * columns.median) / counts[:, None]
@@ -104,8 +116,6 @@ def gaussians_under(
     variances = structure.of_variances(columns.spread**2)
     sums.counts[:] += imagined
     sums.second[:, : len(variances), :d] += imagined * variances
-    shape = structure.stacked_shape(1, n, d)
-    stacks = np.empty(shape), np.zeros(shape), np.empty(shape[0], np.int64)
-    gaussians = Gaussians(structure, np.ones((1, n)), centres, *stacks)
+    gaussians = _alike(structure, centres, 1, variances)
     gaussians.update(sums, kernel_input(centres, X.dtype), floor)
     return gaussians

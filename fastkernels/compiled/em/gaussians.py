@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastkernels.compiled.em.constraints import Constraint, constrain
 from fastkernels.compiled.em.progress import Progress
 from fastkernels.compiled.gaussian.densities import Components
 from fastkernels.compiled.gaussian.factors import CHANGED, TO_FLOOR, factorize, log_normalizers
@@ -11,6 +12,8 @@ from fastkernels.compiled.gaussian.sums import Sums
 from fastkernels.compiled.jit import allocator, inline, kernel, step
 from fastkernels.compiled.simd import scratch
 from fastkernels.compiled.simd.views import flat
+
+LEAST_MASS = 1e-100  # so that a group with no rows still has an average
 
 
 class Priors(NamedTuple):
@@ -21,8 +24,8 @@ class Priors(NamedTuple):
     scatter: np.ndarray = np.empty((0, 0, 0))  # stacked as the covariances are
     scatter_weights: np.ndarray = np.empty((0, 0, 0))
     fewest_rows: float = 0.0  # a Gaussian that explains no more keeps its parameters
-    trains_means: bool = True
-    trains_covariances: bool = True
+    frozen_means: np.ndarray = np.empty(0, bool)  # a mask, or empty if all are trained
+    frozen_covariances: np.ndarray = np.empty(0, bool)
 
 
 @inline
@@ -30,15 +33,15 @@ def _update_mean(
     sums: Sums, centres: np.ndarray, priors: Priors, c: int, means: np.ndarray, work: np.ndarray
 ) -> None:
     """Leaves the mean's shift from the centre in work[0], and Σ r e - ½ n shift in work[1]."""
-    count = sums.counts[c]
+    count, is_trained = sums.counts[c], not (len(priors.frozen_means) and priors.frozen_means[c])
     for i in range(means.shape[1]):
         pull, mass = sums.first[c, i], count
         if len(priors.means):
             pull += priors.mean_weights[c, i] * (priors.means[c, i] - centres[c, i])
             mass += priors.mean_weights[c, i]
-        shift = pull / mass if priors.trains_means else 0.0
+        shift = pull / mass if is_trained else 0.0
         work[0, i], work[1, i] = shift, sums.first[c, i] - count * shift / 2
-        if priors.trains_means:
+        if is_trained:
             means[c, i] = centres[c, i] + shift
 
 
@@ -106,7 +109,7 @@ def m_step(
                 mass += sums.counts[c]
                 _update_mean(sums, centres, priors, c, means, work)
                 _move_scatter(priors, c, means, work, scatter)
-        if mass > 0 and priors.trains_covariances:
+        if mass > 0 and not (len(priors.frozen_covariances) and priors.frozen_covariances[v]):
             _set_covariance(scatter, mass, priors, ridges, v, covariances)
             states[v] = CHANGED
 
@@ -125,6 +128,7 @@ class InTraining(NamedTuple):
     rounded_weights: np.ndarray  # this and `components` are views of those
     components: Components
     gap_factors: np.ndarray | None  # likewise, if the data has gaps
+    constraint: Constraint | None = None
 
 
 @allocator
@@ -139,12 +143,25 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
         target[i] = source[i]
 
 
+@inline
+def _constrain(constraint: Constraint | None, gaussians: InTraining, counts: np.ndarray) -> None:
+    """Under new `counts`, unless they are empty. With no constraint, none of this is compiled."""
+    if constraint is not None:
+        masses, imagined = flat(constraint.masses), gaussians.priors.scatter_weights
+        for c in range(len(counts)):
+            masses[c] = counts[c] + (imagined[c, 0, 0] if len(imagined) else 0.0) + LEAST_MASS
+        constrain(constraint, gaussians.floor[0], gaussians.covariances, gaussians.states)
+
+
 @step
 def begin_pass(gaussians: InTraining, weights: np.ndarray, sums: Sums, progress: Progress) -> bool:
     """Bring `components` up to date, and clear the sums. False if a matrix must be floored."""
     means, covariances, factors, states, priors, floor = gaussians[:6]
-    for v in range(len(states) if progress.state[0].moved and priors.trains_covariances else 0):
-        states[v] = CHANGED
+    if progress.state[0].moved:
+        for v in range(len(states)):
+            if not (len(priors.frozen_covariances) and priors.frozen_covariances[v]):
+                states[v] = CHANGED
+        _constrain(gaussians.constraint, gaussians, sums.counts[:0])
     if factorize(covariances, floor[0], floor[1], factors, states) >= TO_FLOOR:
         return False
     rounded, components = gaussians.rounded, gaussians.components
@@ -165,3 +182,4 @@ def begin_pass(gaussians: InTraining, weights: np.ndarray, sums: Sums, progress:
 def end_pass(gaussians: InTraining, sums: Sums) -> None:
     means, covariances, _, states, priors, floor = gaussians[:6]
     m_step(sums, gaussians.components.means, priors, floor[2], means, covariances, states)
+    _constrain(gaussians.constraint, gaussians, sums.counts)

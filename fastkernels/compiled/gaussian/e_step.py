@@ -70,7 +70,7 @@ def workspace(
 
 
 @inline
-def _responsibilities(
+def to_responsibilities(
     logs: np.ndarray, count: int, n: int, row_weights: np.ndarray, start: int, hard: bool
 ) -> float:
     """Turn log-densities into weighted responsibilities. Returns the weighted log-likelihood."""
@@ -140,7 +140,7 @@ def add_expectations(
                 marginal_log_densities(
                     tile, n, components, group, whitening, logs, upcoming, gaps, gap_factors
                 )
-            log_likelihoods[group] += _responsibilities(logs, count, n, row_weights, start, hard)
+            log_likelihoods[group] += to_responsibilities(logs, count, n, row_weights, start, hard)
             rows = view(X, start * d, (n, d))
             if gap_factors is None:
                 add_moments(rows, tile, logs, first, count, moments, sums, None)

@@ -82,6 +82,31 @@ def write_labels(values: np.ndarray, count: int, n: int, labels: np.ndarray, sta
         store_first(best_of(values, count, s)[1], labels, start + s, n - s)
 
 
+@inline
+def write_results(
+    logs: np.ndarray,
+    n: int,
+    run: int,
+    n_runs: int,
+    what: int,
+    out: np.ndarray,
+    labels: np.ndarray,
+    peaks: np.ndarray,
+    start: int,
+) -> None:
+    """Turn a tile of the components' log-densities into `what` is wanted."""
+    if run > 1:
+        _sum_runs(logs, n, run, n_runs)
+    if what == LIKELIHOODS:
+        _over_peaks(logs, n, n_runs, peaks, start)
+    elif what != LOG_DENSITIES and what != LABELS:
+        _normalize(logs, n, n_runs, what == LOG_POSTERIORS)
+    if what == LABELS:
+        write_labels(logs, n_runs, n, labels, start)
+    else:
+        write_tile(logs, n, out, start)
+
+
 def _evaluate(
     X: np.ndarray,
     fields: tuple,
@@ -132,16 +157,7 @@ def _evaluate(
         else:
             rows = view(X, start * d, (n, d))
             pruned_log_densities(rows, tile, components, leading, 0, whitening, pruning, logs)
-        if run > 1:
-            _sum_runs(logs, n, run, n_runs)
-        if what == LIKELIHOODS:
-            _over_peaks(logs, n, n_runs, peaks, start)
-        elif what != LOG_DENSITIES and what != LABELS:
-            _normalize(logs, n, n_runs, what == LOG_POSTERIORS)
-        if what == LABELS:
-            write_labels(logs, n_runs, n, labels, start)
-        else:
-            write_tile(logs, n, out, start)
+        write_results(logs, n, run, n_runs, what, out, labels, peaks, start)
         start += n
     return start
 
