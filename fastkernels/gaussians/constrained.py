@@ -9,6 +9,7 @@ from fastkernels.compiled.em.constraints import Constraint, constrain
 from fastkernels.compiled.em.gaussians import LEAST_MASS
 from fastkernels.engine.blas import small_algebra
 from fastkernels.gaussians.parameters import Floor, Gaussians
+from fastkernels.gaussians.shapes import Structure
 
 _SWEEP_WORK = 40  # times d³ for each covariance, in vectorised multiply-adds
 _USUAL_SWEEPS = {"I": 0, "V": 4, "E": 20}
@@ -51,3 +52,20 @@ class ConstrainedGaussians(Gaussians):
     def _constrain(self, floor: Floor) -> None:
         lowest = self.structure.pooled(floor.variances)
         constrain(self.constraint, lowest, self.covariances, self.states)
+
+
+class Decomposition(Structure):
+    """One of mclust's codes, whose letters are for the volume, the shape and the orientation.
+
+    Each is Equal across the components, Varies, or is that of the Identity.
+    """
+
+    gaussians = ConstrainedGaussians
+    is_coupled = True
+
+    def n_parameters(self, count: int, d: int) -> int:
+        copies, sizes = {"I": 0, "E": 1, "V": count}, (1, d - 1, d * (d - 1) // 2)
+        return sum(copies[letter] * size for letter, size in zip(self.name, sizes, strict=True))
+
+    def rows_needed(self, d: int) -> int:
+        return d + 1 if self.name.endswith("VV") else 2 if "V" in self.name else 0

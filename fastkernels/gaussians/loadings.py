@@ -26,6 +26,7 @@ from fastkernels.gaussians.parameters import (
     Gaussians,
     relative_floor,
 )
+from fastkernels.gaussians.shapes import Structure
 
 _FIRST_STEPS, _LATER_STEPS = 30, 3  # at most, on one scatter matrix
 _SETTLED = 1e-3  # a relative change in the noise
@@ -203,6 +204,26 @@ class LowRankGaussians(Gaussians):
         np.maximum(self.noise, lowest, out=self.noise)
         self._settle(floor)
         return True
+
+
+class LowRank(Structure):
+    """Loadings of some rank, and noise that is spherical ("ppca") or diagonal ("factor")."""
+
+    gaussians = LowRankGaussians
+
+    def n_parameters(self, count: int, d: int) -> int:
+        loadings = d * self.rank - self.rank * (self.rank - 1) // 2  # a rotation changes nothing
+        return count * min(loadings + (1 if self.name == "ppca" else d), d * (d + 1) // 2)
+
+    def rows_needed(self, d: int) -> int:
+        return self.rank + 2
+
+    def check_width(self, d: int) -> None:
+        if not 0 < self.rank < d:
+            raise ValueError(
+                f"covariance_type={self.name!r} needs a rank from 1 to n_features - 1; got "
+                f"rank={self.rank or None} and n_features = {d}."
+            )
 
 
 def _matrices(loadings: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Passes over wide rows under Gaussians whose precisions are a diagonal less a low rank."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,10 +20,8 @@ from fastkernels.engine.blas import small_algebra
 from fastkernels.engine.blocks import kernel_input
 from fastkernels.engine.rows import Block
 from fastkernels.gaussians.densities import NO_LABELS, NO_VALUES, Densities
+from fastkernels.gaussians.shapes import Structure
 from fastkernels.gaussians.sums import symmetric
-
-if TYPE_CHECKING:
-    from fastkernels.gaussians.structures import Structure
 
 _NO_VALUES, _NO_PEAKS = NO_VALUES[np.float64], np.empty(0)
 
@@ -138,7 +136,7 @@ class _Recovered(LowRankDensities):
 
 
 def densities_for(
-    structure: "Structure",
+    structure: Structure,
     weights: np.ndarray,
     means: np.ndarray,
     factors: np.ndarray,

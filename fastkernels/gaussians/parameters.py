@@ -1,7 +1,7 @@
 """A batch of Gaussians in float64, and the floor under their covariances."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -19,9 +19,7 @@ from fastkernels.compiled.gaussian.sums import Sums
 from fastkernels.engine.blas import small_algebra
 from fastkernels.engine.em import Parameter
 from fastkernels.gaussians.densities import Densities, scoring_work
-
-if TYPE_CHECKING:
-    from fastkernels.gaussians.structures import Structure
+from fastkernels.gaussians.shapes import Structure
 
 NO_PRIORS = Priors()
 NOT_POSITIVE = (
@@ -74,7 +72,7 @@ class Gaussians:
     Structures that need more than an average of the scatter have subclasses.
     """
 
-    structure: "Structure"
+    structure: Structure
     weights: np.ndarray  # groups × components of a group
     means: np.ndarray  # components × d
     covariances: np.ndarray  # see Structure.stacked_shape
@@ -85,7 +83,7 @@ class Gaussians:
 
     @staticmethod
     def create(
-        structure: "Structure",
+        structure: Structure,
         means: ArrayLike,
         covariances: ArrayLike,
         weights: ArrayLike,
@@ -101,12 +99,20 @@ class Gaussians:
         means = np.array(means, np.float64, order="C").reshape(weights.size, -1)
         shape = structure.stacked_shape(len(weights), weights.shape[1], means.shape[1])
         stack = np.array(covariances, np.float64, order="C").reshape(shape)
-        factors = np.zeros(shape) if floor else check_covariances(stack, name)
-        states = np.full(len(stack), CHANGED if floor else SOUND)
-        gaussians = structure.gaussians(structure, weights, means, stack, factors, states)
+        gaussians = Gaussians.unfactorized(structure, weights, means, stack)
         if floor:
             gaussians.factorize(floor)
+        else:
+            gaussians.factors, gaussians.states[:] = check_covariances(stack, name), SOUND
         return gaussians
+
+    @staticmethod
+    def unfactorized(
+        structure: Structure, weights: np.ndarray, means: np.ndarray, stack: np.ndarray
+    ) -> "Gaussians":
+        """Of the structure's own class. They hold these very arrays."""
+        factors, states = np.zeros(stack.shape), np.full(len(stack), CHANGED)
+        return (structure.gaussians or Gaussians)(structure, weights, means, stack, factors, states)
 
     def _arrays(self) -> dict[str, np.ndarray]:
         """Each has an entry for each component, or for each group."""

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from fastkernels.compiled.gaussian.evaluate import LABELS
-from fastkernels.compiled.gaussian.factors import CHANGED
 from fastkernels.engine.blocks import Data, kernel_input
 from fastkernels.engine.rows import Block
 from fastkernels.gaussians.columns import Columns
@@ -60,8 +59,7 @@ def _alike(
     """Gaussians with one stacked covariance, which is yet to be factorised."""
     (n, d), means = centres.shape, np.array(centres, np.float64, order="C")
     stack = covariance[None].repeat(structure.stacked_shape(n_groups, n // n_groups, d)[0], axis=0)
-    stacks = stack, np.zeros(stack.shape), np.full(len(stack), CHANGED)
-    return structure.gaussians(structure, np.ones((n_groups, n // n_groups)), means, *stacks)
+    return Gaussians.unfactorized(structure, np.ones((n_groups, n // n_groups)), means, stack)
 
 
 def gaussians_around(
