@@ -12,9 +12,14 @@ from fastkernels.engine.blocks import Data
 from fastkernels.engine.em import Parameter, Run
 from fastkernels.engine.sequences import DataSize, Sequences
 from fastkernels.fitting.stopping import negligible_gain
-from fastkernels.fitting.transitions import ChainSettings, Transitions
-from fastkernels.trellis.emissions import Prepared
-from fastkernels.trellis.expectation import expect_best_paths, expect_known_paths, expect_softly
+from fastkernels.fitting.transitions import ChainSettings, TransitionModel, Transitions
+from fastkernels.trellis.emissions import Emissions, Prepared
+from fastkernels.trellis.expectation import (
+    Counts,
+    expect_best_paths,
+    expect_known_paths,
+    expect_softly,
+)
 from fastkernels.trellis.queries import posteriors
 
 E_STEPS = {"baum-welch": expect_softly, "viterbi": expect_best_paths}
@@ -38,6 +43,11 @@ class HMMTask(NamedTuple):
     def is_supervised(self) -> bool:
         return self.size.n_labelled == self.size.n_steps
 
+    @property
+    def unit_weight(self) -> float:
+        """What stands for one step. Small weights are only relative."""
+        return min(self.chain.mean_weights[1], 1.0)
+
     def work(self, distribution: Distribution) -> float:
         """Of one iteration."""
         return self.size.n_steps * (
@@ -52,6 +62,7 @@ class HMMTask(NamedTuple):
             self.may_compile
             and (self.training, self.implementation) == ("baum-welch", "scaling")
             and not size.n_labelled
+            and self.chain.model is None
             and n <= MOST_STATES
             and size.n_steps * width <= _MOST_COMPILED_VALUES
             and (self.has_company or self.work(distribution) <= _MOST_COMPILED_WORK)
@@ -59,15 +70,21 @@ class HMMTask(NamedTuple):
 
 
 class HMMRun(Run):
-    """It trains `distribution` in place, and copies of the start vector and the matrix."""
+    """It trains `distribution` in place, and copies of the chain's parameters."""
 
     plain_tol = 1e-2  # hmmlearn's
 
     def __init__(
-        self, distribution: Distribution, start: np.ndarray, matrix: np.ndarray, task: HMMTask
+        self,
+        distribution: Distribution,
+        start: np.ndarray,
+        matrix: np.ndarray,
+        task: HMMTask,
+        model: TransitionModel | None = None,
     ) -> None:
-        self.distribution, self.task = distribution, task
-        self.transitions = Transitions.create(start, matrix, task.chain, task.size)
+        self.distribution, self.task, model = distribution, task, model or task.chain.model
+        create = Transitions.create if model is None else model.in_training
+        self.transitions: Any = create(start, matrix, task.chain, task.size)
         self._data: Any = task.data
         self._expect = expect_known_paths if task.is_supervised else E_STEPS[task.training]
         self.work = task.work(distribution)
@@ -81,17 +98,22 @@ class HMMRun(Run):
         longest = int(bounds[1] if len(bounds) == 2 else (bounds[1:] - bounds[:-1]).max())
         self._counts = np.zeros((1, n)), np.zeros((n, n))
         room = np.empty((self.task.size.n_steps, n))
-        self._chain = ChainInTraining(*self.transitions, bounds, longest, room, *self._counts)
+        start, moves = self.transitions
+        self._chain = ChainInTraining(start, moves, bounds, longest, room, *self._counts)
         return self.distribution.hmm_loop(self._data.X[:], self._chain)
 
     def iterate_compiled(self, progress: Progress) -> bool:
         self._counts = self._chain[-2:]
         return self._loop(progress)  # type: ignore[misc]
 
-    def iterate(self, active: np.ndarray) -> np.ndarray:
+    def expect(self) -> tuple[Emissions, Counts]:
+        """The E-step, and the emissions that it used."""
         emissions = self.distribution.emissions()
         model = Prepared(self.transitions.chain(self.task.implementation), emissions)
-        counts = self._data.total(partial(self._expect, model), 0)
+        return emissions, self._data.total(partial(self._expect, model), 0)
+
+    def iterate(self, active: np.ndarray) -> Any:
+        emissions, counts = self.expect()
         self.distribution.update(emissions, counts.emissions)
         self.transitions.update(counts)
         self._counts = counts.starts, counts.transitions
@@ -100,7 +122,8 @@ class HMMRun(Run):
     def parameters(self) -> list[Parameter]:
         if self._expect is not expect_softly:  # a best path changes by jumps
             return []
-        return self.transitions.trained() + self.distribution.trained()
+        trained = self.transitions.trained() + self.distribution.trained()
+        return sorted(trained, key=lambda parameter: not parameter.is_positive)
 
     def project(self, strictly: bool) -> bool:
         if strictly:
@@ -108,10 +131,13 @@ class HMMRun(Run):
         return self.distribution.project(strictly)
 
     def n_parameters(self) -> int:
-        return self.distribution.n_parameters() + self.distribution.n_components**2 - 1
+        count = self.distribution.n_parameters() + self.distribution.n_components**2 - 1
+        model = self.transitions.model
+        return count + (0 if model is None else model.n_parameters(self.transitions.moves.values))
 
     def negligible_gain(self) -> float:
-        return negligible_gain(self.n_parameters(), self.task.size.n_steps, np.float64)
+        n_steps = self.task.chain.counted(self.task.size).n_steps
+        return negligible_gain(self.n_parameters(), n_steps, np.float64) * self.task.unit_weight
 
     def log_likelihood(self) -> float:
         return float(self.objectives[0])
@@ -129,4 +155,4 @@ class HMMRun(Run):
     def counts(self) -> np.ndarray:
         """The steps that the latest E-step spent in each state."""
         assert self._counts is not None
-        return self._counts[0].ravel() + self._counts[1].sum(axis=0)
+        return (self._counts[0].ravel() + self._counts[1].sum(axis=0)) / self.task.unit_weight

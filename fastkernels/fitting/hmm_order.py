@@ -26,7 +26,10 @@ def in_best_order(
             break
         order, moves = orders[turn % len(orders)], run.transitions.moves
         moved = given.over(np.full(n, 1 / n), moves.values[order[:, None], order])
-        rival = HMMRun(run.distribution.reordered(order), *moved, run.task)
+        model = run.task.chain.model  # what was given of it stays where it is
+        if model is not None and model.unset():
+            model = run.transitions.model.reordered(order)
+        rival = HMMRun(run.distribution.reordered(order), *moved, run.task, model)
         best_on_all([run, rival], settings)
         is_better = rival.log_likelihood() > run.log_likelihood() + 1
         is_better &= rival.distribution.n_collapsed <= run.distribution.n_collapsed
@@ -64,5 +67,6 @@ def _is_alike(name: str, values: np.ndarray, order: np.ndarray) -> bool:
     """Whether a setting is the same with its states in this order."""
     if name.startswith("transmat"):
         values = np.broadcast_to(values, (len(order),) * 2)
+    if name.startswith(("transmat", "slopes")):
         return np.allclose(values[order[:, None], order], values)
     return len(values) != len(order) or np.allclose(values[order], values, atol=0)

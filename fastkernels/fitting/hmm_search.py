@@ -15,6 +15,9 @@ from fastkernels.fitting.hmm import HMMRun, HMMTask
 from fastkernels.fitting.hmm_starts import GivenChain, Start, guess_starts
 from fastkernels.fitting.partitions import Partitions, memberships_of
 from fastkernels.fitting.search import Problem, Search, SearchSettings, best_on_all
+from fastkernels.fitting.transitions import TransitionModel
+from fastkernels.trellis.expectation import step_weights
+from fastkernels.trellis.stretches import joined, stretches
 
 _EXCERPT_STEPS = 8000
 _EXCERPT_SYMBOLS = 24_000  # a symbol says less than a number does, and costs less
@@ -39,26 +42,12 @@ def _pieces(share: float, part: Sequences) -> list[Sequences]:
         return [part]
     length = min(_PIECE_STEPS, len(part.X))
     n_pieces = max(round(share * len(part.X) / length), 1)
-    pieces = []
-    for first in (
-        ((np.arange(n_pieces) + 0.5) / n_pieces * (len(part.X) - length)).astype(int).tolist()
-    ):
-        inner = part.bounds[part.beginning_in(first + 1, first + length)] - first
-        rows = slice(first, first + length)
-        states = None if part.states is None else part.states[rows]
-        pieces.append(
-            Sequences(np.array(part.X[rows]), np.array([0, *inner, length]), states, part.n_jobs)
-        )
-    return pieces
+    firsts = ((np.arange(n_pieces) + 0.5) / n_pieces * (len(part.X) - length)).astype(int).tolist()
+    return [stretches(part, [slice(first, first + length) for first in firsts])]
 
 
 def _joined(use: Callable[[Sequences], Any], parts: list[Sequences]) -> Any:
-    if len(parts) == 1:
-        return use(parts[0])
-    X = np.concatenate([part.X[:] for part in parts])
-    bounds = np.append(0, np.concatenate([np.diff(part.bounds) for part in parts]).cumsum())
-    states = None if parts[0].states is None else np.concatenate([part.states for part in parts])  # type: ignore[misc]
-    return use(Sequences(X, bounds, states, parts[0].n_jobs))
+    return use(joined(parts))
 
 
 class HMMProblem(Problem):
@@ -70,21 +59,22 @@ class HMMProblem(Problem):
         given: GivenChain,
         first: Start,
     ) -> None:
-        self.family, self.sequences, self.given, self._first = family, sequences, given, first
         size = DataSize.of(sequences, family.lags)
+        self.weights = step_weights(sequences, 0, size.n_steps)
+        if sequences.weights is not None:  # the search judges likelihoods as those of so many steps
+            sequences = sequences.replace(weights=sequences.weights / self.weights.mean())
+            self.weights /= self.weights.mean()
+        self.family, self.sequences, self.given, self._first = family, sequences, given, first
         # Large data has kernels of its own, and a first call should not wait for both kinds.
         self.task = whole._replace(
             may_compile=whole.fits_one_call(first[0]),
             data=sequences,
             size=size,
+            chain=whole.chain._replace(mean_weights=(1.0, 1.0)),
             implementation="scaling",
             has_company=True,
         )
-        self.weights, self.scale, self.share = (
-            np.ones(size.n_steps),
-            1.0,
-            size.n_steps / whole.size.n_steps,
-        )
+        self.scale, self.share = 1.0, size.n_steps / whole.size.n_steps
         is_blank = len(family.unset()) == len(family.parameters) and not size.n_labelled
         self.can_move = is_blank and given.matrix is None and whole.training == "baum-welch"
         self._is_blank = is_blank
@@ -151,13 +141,18 @@ class HMMProblem(Problem):
 
 
 def search_hmm(
-    family: Distribution, given: GivenChain, task: HMMTask, settings: SearchSettings
+    family: Distribution,
+    given: GivenChain,
+    task: HMMTask,
+    settings: SearchSettings,
+    first: Start | None = None,
 ) -> HMMRun:
     """A run on all the data, from the best fit that a search finds."""
-    (first,) = guess_starts(family, given, task.data, task.size, [0], settings.rng)
-    find = partial(_finalists, family, task._replace(data=None), given, first, settings)  # type: ignore[arg-type]
-    starts: list[Start] = on_excerpt(task.data, task.size, family, find)
-    return best_on_all([HMMRun(*start, task) for start in starts], settings)
+    is_given = first is not None
+    first = first or guess_starts(family, given, task.data, task.size, [0], settings.rng)[0]
+    find = partial(_finalists, family, task._replace(data=None), given, first, is_given, settings)  # type: ignore[arg-type]
+    starts: list[tuple[Start, Any]] = on_excerpt(task.data, task.size, family, find)
+    return best_on_all([HMMRun(*start, task, model) for start, model in starts], settings)
 
 
 def _finalists(
@@ -165,17 +160,20 @@ def _finalists(
     whole: HMMTask,
     given: GivenChain,
     first: Start,
+    keeps_first: bool,
     settings: SearchSettings,
     sequences: Sequences,
-) -> list[Start]:
+) -> list[tuple[Start, TransitionModel | None]]:
     search = Search(problem := HMMProblem(family, sequences, whole, given, first), settings)
     runs, n = search.finalists(), family.n_components
-    starts: list[Start] = []
+    starts = []
     for run in runs:
         start, matrix = run.transitions.start.values[0], run.transitions.moves.values
         if problem.share < 1:  # the pieces began anywhere, and may have missed some moves
             start, plain = given.over(np.full(n, 1 / n), np.full((n, n), 1 / n))
             matrix = matrix + 1e-6 * (plain - matrix)
-        starts.append((run.distribution.loosened(), start, matrix))
+        starts.append(((run.distribution.loosened(), start, matrix), run.transitions.model))
     # The first start saw remote steps, which the pieces may have missed.
-    return starts + [first] * (problem.share < 1 and not search.first_is_sound)
+    return starts + [(first, None)] * (
+        problem.share < 1 and (keeps_first or not search.first_is_sound)
+    )

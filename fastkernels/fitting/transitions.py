@@ -1,11 +1,14 @@
 """The transition model: how a chain starts and moves, and how that is trained."""
 
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from fastkernels.compiled.em.probabilities import Probabilities, renormalize, update_probabilities
 from fastkernels.distributions.dirichlet import trainable, unseen_probability
+from fastkernels.engine.blocks import Data
 from fastkernels.engine.em import Parameter
 from fastkernels.engine.sequences import DataSize
 from fastkernels.trellis.chain import Chain
@@ -24,6 +27,86 @@ class ChainSettings(NamedTuple):
     trains_start: bool
     trains_transitions: bool
     smooths: bool  # whether what training never sees stays possible
+    frozen_starts: np.ndarray | None = None  # masks over the states
+    frozen_rows: np.ndarray | None = None
+    model: "TransitionModel | None" = None  # if one matrix is not all
+    mean_weights: tuple[float, float] = (1.0, 1.0)  # of the sequences, and of the steps
+
+    def counted(self, size: DataSize) -> Any:
+        """As if each sequence had as many copies as its weight. Small weights are only relative."""
+        of_sequences, of_steps = (max(weight, 1) for weight in self.mean_weights)
+        return DataSize(size.n_sequences * of_sequences, size.n_steps * of_steps, *size[2:])  # type: ignore[arg-type]
+
+    def trained_rows(self, n_states: int) -> np.ndarray:
+        is_trained = np.full(n_states, self.trains_transitions)
+        return is_trained if self.frozen_rows is None else is_trained & ~self.frozen_rows
+
+
+class TransitionModel(BaseEstimator):
+    """What a chain's moves depend on besides `transmat_`. A model trains a copy, `transitions_`.
+
+    Attributes
+    ----------
+    ranges : dict
+        From the name of each parameter, which is None until it has a value, to the values that it
+        may take. See `Distribution.ranges`.
+    covariate_names : tuple
+        The columns that it reads.
+    """
+
+    ranges: ClassVar[Mapping[str, str]]
+    covariate_names: tuple = ()
+
+    def values(self) -> dict[str, Any]:
+        """The parameters by name."""
+        return {name: getattr(self, name) for name in self.ranges}
+
+    def unset(self) -> list[str]:
+        return [name for name, values in self.values().items() if values is None]
+
+    def replace(self, **attributes: Any) -> Self:
+        """A shallow copy with other attributes."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, **attributes)
+        return twin
+
+    def reordered(self, order: np.ndarray) -> Self:
+        return self.replace(**{name: values[order] for name, values in self.values().items()})
+
+    def fixed(self, matrix: np.ndarray) -> dict[str, np.ndarray]:
+        """For each of the `values`, a mask of the entries that are no free parameters."""
+        raise NotImplementedError
+
+    def n_parameters(self, matrix: np.ndarray) -> int:
+        """What it adds to the free parameters of a plain chain."""
+        return sum(int(np.count_nonzero(~is_fixed)) for is_fixed in self.fixed(matrix).values())
+
+    def sized(self, n_states: int) -> Self:
+        """A copy for a model of this size, with checked copies of the parameters that are set."""
+        raise NotImplementedError
+
+    def check_matrix(self, matrix: np.ndarray) -> None:
+        """Refuse a `transmat_` that it cannot go with."""
+
+    def adapted(self, data: Data, size: DataSize) -> Self:
+        """With what follows from the training data."""
+        return self
+
+    def chain(self, start: np.ndarray, matrix: np.ndarray, implementation: str) -> Chain:
+        """The form that the trellis takes."""
+        raise NotImplementedError
+
+    def in_training(
+        self, start: np.ndarray, matrix: np.ndarray, settings: ChainSettings, size: DataSize
+    ) -> Any:
+        """Like `Transitions.create`. The result's `model` is a copy with nothing unset."""
+        raise NotImplementedError
+
+
+def check_transitions(transitions: Any) -> TransitionModel | None:
+    if not isinstance(transitions, TransitionModel | None):
+        raise ValueError(f"transitions must be None, Logistic or Durations; got {transitions!r}.")
+    return transitions
 
 
 class Transitions(NamedTuple):
@@ -32,18 +115,24 @@ class Transitions(NamedTuple):
     start: Probabilities
     moves: Probabilities
 
+    @property
+    def model(self) -> None:
+        """It needs no `TransitionModel`."""
+
     @classmethod
     def create(
         cls, start: np.ndarray, matrix: np.ndarray, settings: ChainSettings, size: DataSize
     ) -> Self:
         """From copies of these probabilities."""
-        n, (start_prior, prior, trains_start, trains_moves, smooths) = len(start), settings
+        n, (start_prior, prior, trains_start, trains_moves, smooths) = len(start), settings[:5]
+        size = settings.counted(size)
         of_start = smooths * _UNSEEN_STARTS / (n * size.n_sequences)
         of_moves = smooths * unseen_probability(size.n_steps / n, n)
-        return cls(
-            trainable(start.copy(), start_prior, of_start, trains_start, keeps_zeros=True),
-            trainable(matrix.copy(), prior, of_moves, trains_moves, keeps_zeros=True),
-        )
+        starts = trainable(start.copy(), start_prior, of_start, trains_start, keeps_zeros=True)
+        moves = trainable(matrix.copy(), prior, of_moves, trains_moves, keeps_zeros=True)
+        _freeze(starts, settings.frozen_starts)
+        _freeze(moves, settings.frozen_rows, of_rows=True)
+        return cls(starts, moves)
 
     def chain(self, implementation: str) -> Chain:
         """The present probabilities in the form that the trellis takes."""
@@ -62,6 +151,13 @@ class Transitions(NamedTuple):
         """See `Run.project`."""
         renormalize(self.start)
         renormalize(self.moves)
+
+
+def _freeze(table: Probabilities, mask: np.ndarray | None, of_rows: bool = False) -> None:
+    """With no counts and a floor at their values, these stay, and the others share the rest."""
+    if mask is not None:
+        chosen = mask if of_rows else mask[None]
+        table.pseudocounts[chosen], table.floor[chosen] = -np.inf, table.values[chosen]
 
 
 def left_right_chain(n_states: int, mean_length: float) -> tuple[np.ndarray, np.ndarray]:

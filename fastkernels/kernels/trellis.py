@@ -20,6 +20,7 @@ from fastkernels.engine.sequences import Sequences, check_lengths
 from fastkernels.trellis.chain import IMPLEMENTATIONS, Chain, log_of
 from fastkernels.trellis.emissions import Emissions, Prepared
 from fastkernels.trellis.passes import run_pass, run_possible
+from fastkernels.trellis.varying import VaryingChain
 
 _SMALLEST_EXACT_POSTERIOR = 1e-30
 _FAINT_LOG = -40.0  # under this, an error of that size would show in a posterior's digits
@@ -39,8 +40,10 @@ def forward(
     Parameters
     ----------
     log_startprob : array of shape (n_states,)
-    log_transmat : array of shape (n_states, n_states)
-        From the row's state to the column's. An arc of -inf costs no time.
+    log_transmat : array of shape (n_states, n_states) or (n_steps, n_states, n_states)
+        From the row's state to the column's. In a single matrix, an arc of -inf costs no time.
+        With one for each step, matrix t governs the move into step t. That of a sequence's first
+        step is not used, and for a lone sequence it may be left out.
     log_likelihoods : array of shape (n_steps, n_states)
         log p(observation | state). A row of zeros is a missing step.
     lengths : array of int, optional
@@ -64,7 +67,7 @@ def forward(
     -3.2189
     """
     chain = _chain(log_startprob, log_transmat, implementation)
-    sequences = _sequences(chain, log_likelihoods, lengths, n_jobs)
+    sequences = _sequences(chain, log_transmat, log_likelihoods, lengths, n_jobs)
     return _lattice(chain, sequences, sequences.X[:])
 
 
@@ -86,7 +89,7 @@ def backward(
         log p(observations after t | state at t).
     """
     chain = _chain(log_startprob, log_transmat, implementation)
-    sequences = _sequences(chain, log_likelihoods, lengths, n_jobs)
+    sequences = _sequences(chain, log_transmat, log_likelihoods, lengths, n_jobs)
     log_beta = _lattice(*_mirrored(chain, sequences), sequences.X[:0])[1][::-1]
     firsts = sequences.bounds[:-1]
     joint = chain.log_start + sequences.X[:][firsts] + log_beta[firsts]
@@ -119,7 +122,7 @@ def forward_backward(
         If the model cannot produce a sequence.
     """
     chain = _chain(log_startprob, log_transmat, implementation)
-    sequences = _sequences(chain, log_likelihoods, lengths, n_jobs)
+    sequences = _sequences(chain, log_transmat, log_likelihoods, lengths, n_jobs)
     done = run_possible(
         _model(chain), sequences, SMOOTH,
         keep=True, visit=lambda found: found.transitions, count_transitions=True,
@@ -159,7 +162,7 @@ def viterbi(
         If the model cannot produce a sequence.
     """
     chain = _chain(log_startprob, log_transmat)
-    sequences = _sequences(chain, log_likelihoods, lengths, n_jobs)
+    sequences = _sequences(chain, log_transmat, log_likelihoods, lengths, n_jobs)
     done = run_possible(_model(chain), sequences, VITERBI, keep=True)
     return float(done.scores.sum()), done.answers
 
@@ -171,7 +174,7 @@ def sample_states(
     n_sequences: int | None = None,
     random_state: Any = None,
 ) -> np.ndarray:
-    """Random paths of a Markov chain.
+    """Random paths of a Markov chain. As in `forward`, there may be a matrix for each step.
 
     Returns
     -------
@@ -179,11 +182,17 @@ def sample_states(
     """
     chain = _chain(log_startprob, log_transmat)
     check_probabilities("exp(log_startprob)", chain.start, chain.start.shape)
-    check_probabilities("exp(log_transmat)", chain.trans, chain.trans.shape)
-    count = 1 if n_sequences is None else n_sequences
+    count, rng = 1 if n_sequences is None else n_sequences, random_generator(random_state)
     check_number("n_steps", n_steps, 1, whole=True)
     check_number("n_sequences", count, 1, whole=True)
-    paths = chain.draw(count, n_steps, random_generator(random_state))
+    if isinstance(chain, VaryingChain):
+        moves = _each_step(log_transmat, np.array([0, n_steps]))
+        if n_steps > 1:
+            check_probabilities("exp(log_transmat)", np.exp(moves[1:]), moves[1:].shape)
+        paths = chain.draw(count, n_steps, rng, covariates=moves)
+    else:
+        check_probabilities("exp(log_transmat)", chain.trans, chain.trans.shape)
+        paths = chain.draw(count, n_steps, rng)
     return paths[0] if n_sequences is None else paths
 
 
@@ -200,21 +209,41 @@ class _Given(Emissions):
 
 def _chain(log_startprob: Any, log_transmat: Any, implementation: str = "scaling") -> Chain:
     check_choice("implementation", implementation, IMPLEMENTATIONS)
-    start, trans = (
-        np.array(unmasked(logs), np.float64, order="C") for logs in (log_startprob, log_transmat)
-    )
-    if start.ndim != 1 or not len(start) or trans.shape != 2 * start.shape:
+    start, trans = np.array(unmasked(log_startprob), np.float64), np.asarray(unmasked(log_transmat))
+    if start.ndim != 1 or not len(start) or trans.shape[trans.ndim == 3 :] != 2 * start.shape:
         raise ValueError(
-            "log_startprob and log_transmat must have the shapes (n_states,) and "
-            f"(n_states, n_states); got {start.shape} and {trans.shape}."
+            "log_startprob and log_transmat must have the shapes (n_states,) and (n_states, "
+            f"n_states) or (n_steps, n_states, n_states); got {start.shape} and {trans.shape}."
         )
-    for name, logs in (("log_startprob", start), ("log_transmat", trans)):
-        if not logs.max() <= 1e-6:
-            raise ValueError(f"{name} must hold logs of probabilities, but has NaN or values > 0.")
+    _check_logs("log_startprob", start)
+    if trans.ndim == 3:
+        return VaryingChain(start, implementation)
+    _check_logs("log_transmat", trans := np.array(trans, np.float64, order="C"))
     return Chain.from_logs(start, trans, implementation)
 
 
-def _sequences(chain: Chain, log_likelihoods: Any, lengths: Any, n_jobs: int | None) -> Sequences:
+def _check_logs(name: str, logs: np.ndarray) -> None:
+    if not logs.max(initial=0) <= 1e-6:
+        raise ValueError(f"{name} must hold logs of probabilities, but has NaN or values > 0.")
+
+
+def _each_step(log_transmat: Any, bounds: np.ndarray) -> np.ndarray:
+    """A checked matrix for each row of these sequences."""
+    logs, n_steps = np.asarray(unmasked(log_transmat), np.float64), bounds[-1]
+    if len(bounds) == 2 and len(logs) == n_steps - 1:
+        logs = np.concatenate([np.zeros((1, *logs.shape[1:])), logs])
+    if len(logs) != n_steps:
+        raise ValueError(f"log_transmat has {len(logs)} matrices, but there are {n_steps} steps.")
+    if not logs.max() <= 1e-6:  # which those that are not used may hold
+        logs = logs.copy()
+        logs[bounds[:-1]] = 0
+        _check_logs("log_transmat", logs)
+    return logs
+
+
+def _sequences(
+    chain: Chain, log_transmat: Any, log_likelihoods: Any, lengths: Any, n_jobs: int | None
+) -> Sequences:
     check_n_jobs(n_jobs)
     table = np.asarray(unmasked(log_likelihoods))
     if table.shape[1:] != (chain.n_states,) or not len(table) or table.dtype.kind not in "fiu":
@@ -222,7 +251,10 @@ def _sequences(chain: Chain, log_likelihoods: Any, lengths: Any, n_jobs: int | N
             f"log_likelihoods must be numbers of the shape (n_steps, {chain.n_states}), with at "
             f"least one step; got {table.dtype} of the shape {table.shape}."
         )
-    return Sequences(table, check_lengths(lengths, len(table)), n_jobs=n_jobs)
+    sequences = Sequences(table, check_lengths(lengths, len(table)), n_jobs=n_jobs)
+    if not chain.is_plain:
+        sequences.covariates = _each_step(log_transmat, sequences.bounds)
+    return sequences
 
 
 def _model(chain: Chain) -> Prepared:
@@ -231,10 +263,12 @@ def _model(chain: Chain) -> Prepared:
 
 def _mirrored(chain: Chain, sequences: Sequences) -> tuple[Chain, Sequences]:
     """β is the prediction of the chain with its arcs, and time, reversed."""
-    logs = np.zeros(chain.n_states), chain.log_trans.T.copy()
-    bounds = sequences.bounds[-1] - sequences.bounds[::-1]
+    level, bounds = np.zeros(chain.n_states), sequences.bounds[-1] - sequences.bounds[::-1]
     backwards = Sequences(sequences.X[::-1], bounds, n_jobs=sequences.n_jobs)
-    return Chain.from_logs(*logs, chain.implementation), backwards
+    if chain.is_plain:
+        return Chain.from_logs(level, chain.log_trans.T.copy(), chain.implementation), backwards
+    backwards.covariates = np.roll(sequences.covariates[::-1], 1, axis=0).swapaxes(1, 2)
+    return VaryingChain(level, chain.implementation), backwards
 
 
 def _lattice(chain: Chain, sequences: Sequences, table: np.ndarray) -> tuple[float, np.ndarray]:

@@ -1,13 +1,14 @@
 """The hidden part of a model: a start vector and a transition matrix."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastkernels.compiled.trellis.dispatch import ChainKernels
 from fastkernels.compiled.trellis.sampling import draw_paths
 from fastkernels.engine.memory import check_memory
+from fastkernels.engine.sequences import Sequences
 
 IMPLEMENTATIONS = ("scaling", "log")
 
@@ -22,8 +23,24 @@ def lowest_finite(logs: np.ndarray) -> float:
     return float(lowest if lowest > -np.inf else logs.min(where=logs > -np.inf, initial=0.0))
 
 
+class Pace(NamedTuple):
+    """What plans ask of `ChainKernels`, for a chain whose kernels take one piece at a time."""
+
+    step_work: float
+    side_by_side: int = 1
+    cached_piece: int = 4096
+    longest_piece: int = 16384
+    is_one_way: bool = False
+    can_scan: bool = False
+
+
 class Chain:
     """Start and transition probabilities, and their logs."""
+
+    is_plain = True  # whether one matrix says all about its moves
+    can_cut = True  # whether a vector of predictions is all that one piece hands to the next
+    step_bytes = 0  # that it needs itself for each step of a block
+    kernels: Any
 
     def __init__(
         self,
@@ -48,6 +65,19 @@ class Chain:
         """Layouts suit one CPU, so another machine makes its own."""
         logs = self.log_start, self.log_trans
         return Chain, ((self.start, self.trans), self.implementation, logs)
+
+    @property
+    def beginning(self) -> Any:
+        """What an online filter carries before the first step."""
+        return self.log_start
+
+    def kernels_for(self, sequences: Sequences, begin: int, end: int) -> Any:
+        """What runs the recursions on these rows."""
+        return self.kernels
+
+    def log_moves(self, sequences: Sequences, begin: int, end: int) -> np.ndarray:
+        """The log matrices of these rows and the next, or one for all, along the last axis."""
+        return self.log_trans.reshape(self.n_states, -1, 1)
 
     @cached_property
     def shared_mass(self) -> float:

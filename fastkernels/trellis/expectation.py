@@ -22,6 +22,7 @@ class Counts(NamedTuple):
     starts: np.ndarray
     transitions: np.ndarray
     emissions: Any
+    moves: Any = 0.0  # what a chain needs that is more than one matrix
 
     @property
     def occupancy(self) -> np.ndarray:
@@ -31,13 +32,25 @@ class Counts(NamedTuple):
 
 def expect_softly(model: Prepared, sequences: Sequences) -> Counts:
     def count(found: Visit) -> Counts:
-        first, last, posteriors, transitions, X, evidence, at = found
+        first, last, posteriors, transitions, X, evidence, at, moves = found
+        if sequences.weights is not None:
+            posteriors = posteriors * step_weights(sequences, first, last)[:, None]
         openings = posteriors.take(sequences.bounds[sequences.beginning_in(first, last)] - first, 0)
         statistics = model.emissions.statistics(X, posteriors, evidence, at)
-        return Counts(0.0, np.einsum("si->i", openings), transitions, statistics)
+        return Counts(0.0, np.einsum("si->i", openings), transitions, statistics, moves)
 
     done = run_possible(model, sequences, SMOOTH, visit=count, count_transitions=True)
-    return done.total._replace(objective=float(done.scores.sum()))
+    scores = done.scores if sequences.weights is None else done.scores * sequences.weights
+    return done.total._replace(objective=float(scores.sum()))
+
+
+def step_weights(sequences: Sequences, first: int, last: int) -> np.ndarray:
+    """The weight of each of these rows' sequence."""
+    if sequences.weights is None:
+        return np.ones(last - first)
+    inner = sequences.beginning_in(first + 1, last)
+    edges = np.concatenate([[first], sequences.bounds[inner], [last]])
+    return sequences.weights[inner.start - 1 : inner.stop].repeat(np.diff(edges))
 
 
 def expect_best_paths(model: Prepared, sequences: Sequences) -> Counts:
@@ -48,12 +61,15 @@ def expect_known_paths(model: Prepared, sequences: Sequences) -> Counts:
     assert sequences.states is not None
     check_columns(sequences.X.shape[1], model.emissions)
     counts = _count_along(sequences.states, model, sequences)
-    if not counts.objective > -np.inf:
+    ends, lasts = sequences.ends, sequences.bounds[1:] - 1
+    if not (counts.objective > -np.inf and (ends is None or ends[sequences.states[lasts]].all())):
         viterbi_paths(model, sequences)  # which raises, and names the step
     return counts
 
 
 def _count_along(path: np.ndarray, model: Prepared, sequences: Sequences) -> Counts:
+    if not model.chain.is_plain:
+        return expect_softly(model, sequences.replace(states=path))
     n_states, emissions = model.chain.n_states, model.emissions
     row_bytes = 8 * (emissions.n_features + 4 * n_states)
     spans = split_rows(len(path), emissions.row_work + 20 * n_states + 200, row_bytes)
@@ -74,12 +90,14 @@ def _count_rows(path: np.ndarray, model: Prepared, sequences: Sequences, rows: s
     previous = np.append(path[rows.start - 1], states[:-1])
     # The start is counted as one more row of the transition matrix.
     previous[sequences.bounds[sequences.beginning_in(rows.start, rows.stop)] - rows.start] = n
-    arcs = np.bincount(previous * n + states, minlength=n * n + n).reshape(n + 1, n).astype(float)
+    weights = None if sequences.weights is None else step_weights(sequences, rows.start, rows.stop)
+    arcs = np.bincount(previous * n + states, weights, n * n + n).reshape(n + 1, n).astype(float)
 
     evidence, posteriors, steps = emissions.evidence(X), np.zeros((len(X), n)), np.arange(len(X))
-    posteriors.ravel()[steps * n + states] = 1
+    posteriors.ravel()[steps * n + states] = 1 if weights is None else weights
     table_rows = evidence.symbols if len(evidence.symbols) else steps
-    emitted = evidence.log_table.take(table_rows * n + states).sum()
+    logs = evidence.log_table.take(table_rows * n + states)
+    emitted = (logs if weights is None else logs * weights).sum()
     moved = (np.vstack([chain.log_trans, chain.log_start])[arcs > 0] * arcs[arcs > 0]).sum()
     return Counts(
         emitted + moved, arcs[n], arcs[:n], emissions.statistics(X, posteriors, evidence, 0)

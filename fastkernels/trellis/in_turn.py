@@ -31,7 +31,7 @@ def in_turn(job: Pass, costs: Costs, is_lone: bool) -> Subtotal:
 def all_at_once(job: Pass, first_sequence: int, bounds: np.ndarray) -> Subtotal:
     """The sequences between some bounds, as one block."""
     first = bounds.item(0)
-    block = BlockEvidence.read(job, first, bounds.item(-1))
+    block = BlockEvidence(job, first, bounds.item(-1))
     done = block.answer(
         bounds - first if first else bounds, job.log_entry[None], None, job.wants_exit
     )
@@ -79,7 +79,7 @@ def _walk(job: Pass, spans: list[tuple[int, int]], floors: np.ndarray) -> Totals
         final = done.out[:1].copy()
 
     def read(rows: tuple[int, int]) -> BlockEvidence:
-        return BlockEvidence.read(job, *rows)
+        return BlockEvidence(job, *rows)
 
     for_each(read, spans[:-1] if job.goes_back else spans, job.sequences.n_jobs, go_forward)
     for_each(read, spans[::-1] if job.goes_back else [], job.sequences.n_jobs, go_back)

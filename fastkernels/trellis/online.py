@@ -1,6 +1,6 @@
 """Filtering that carries on from an earlier prediction."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,32 +9,52 @@ from fastkernels.compiled.trellis.pieces import FILTER
 from fastkernels.engine.sequences import Sequences
 from fastkernels.trellis.emissions import Prepared
 from fastkernels.trellis.passes import check_columns, impossible_step, run_possible
+from fastkernels.trellis.semi_markov import SemiMarkovChain
+from fastkernels.trellis.varying import VaryingChain
 
 
 class Update(NamedTuple):
     """What some more steps of a sequence tell."""
 
     beliefs: np.ndarray  # steps × states
-    log_predicted: np.ndarray  # for the step after them
+    # The log prediction for the next step; or the last log belief, if that step's matrix is still
+    # unknown; or the open stays.
+    carried: Any
     score: float
 
 
 def filter_onward(
-    model: Prepared, log_predicted: np.ndarray, rows: np.ndarray, n_earlier: int, n_jobs: int | None
+    model: Prepared,
+    carried: Any,
+    rows: np.ndarray,
+    n_earlier: int,
+    n_jobs: int | None = None,
+    covariates: Any = None,
+    number: int = 0,
 ) -> Update:
-    """Filter steps × features that follow `n_earlier` steps. Begin from `chain.log_start`."""
+    """Filter steps × features that follow `n_earlier` steps. Begin from `chain.beginning`."""
     chain, emissions = model
     check_columns(rows.shape[1], emissions)
-    if len(rows) > 1:
+    if isinstance(chain, SemiMarkovChain):
+        table = emissions.evidence(emissions.as_rows(rows)).by_step()
+        update = Update(*chain.onward(carried, table))
+        if not update.score > -np.inf:
+            raise impossible_step(number, n_earlier + int(update.beliefs.any(axis=1).argmin()))
+        return update
+    if isinstance(chain, VaryingChain) and n_earlier:
+        moves = chain.matrices(covariates[:1], as_logs=True)[:, :, 0]
+        carried = np.logaddexp.reduce(carried[:, None] + moves)
+    if len(rows) > 1 or not chain.is_plain:
         chunk = Sequences(rows, np.array([0, len(rows)]), n_jobs=n_jobs)
+        chunk.covariates = covariates
         done = run_possible(
-            model, chunk, FILTER, earlier_steps=n_earlier, keep=True, log_entry=log_predicted
+            model, chunk, FILTER, earlier_steps=n_earlier, keep=True, log_entry=carried
         )
         return Update(done.answers, done.exits[-1].copy(), done.scores.item())
     table, symbols, _, _ = emissions.evidence(emissions.as_rows(rows))
     belief, exit_ = np.empty((1, chain.n_states)), np.empty((1, chain.n_states))
     arcs, row = chain.kernels.log_arcs, symbols[0] if len(symbols) else 0
-    score = filter_step(arcs, table, row, log_predicted[None], belief, exit_)
+    score = filter_step(arcs, table, row, carried[None], belief, exit_)
     if not score > -np.inf:
         raise impossible_step(0, n_earlier)
     return Update(belief, exit_[0], score)

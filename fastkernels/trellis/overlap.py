@@ -14,6 +14,7 @@ from fastkernels.compiled.trellis.pieces import VITERBI, disagreement
 from fastkernels.engine.threads import for_each
 from fastkernels.trellis.plans import Costs, Pieces, Subtotal, Totals, blocks_of
 from fastkernels.trellis.recursions import NO_ROWS, BlockEvidence, Inexact, Pass
+from fastkernels.trellis.stretches import stretches
 
 _TOLERANCE = 1e-11
 _PATH_TOLERANCE = 1e-8  # sums of logs along a path are rounded more coarsely
@@ -44,7 +45,7 @@ def _mixing_margin(job: Pass, largest_piece: int) -> int:
 
 def _tried_margin(job: Pass, largest_piece: int) -> int:
     """Run from two entries in several places until they agree, and allow for slower stretches."""
-    X, states, n = job.sequences.X, job.sequences.states, job.chain.n_states
+    X, n = job.sequences.X, job.chain.n_states
     # Best paths merge after a time that varies much more than the time it takes to forget.
     allowance = 4 if job.mode == VITERBI else 2
     longest = min(_LONGEST_TRIAL, largest_piece // (3 * allowance))
@@ -53,8 +54,8 @@ def _tried_margin(job: Pass, largest_piece: int) -> int:
     n_trials = min(max(len(X) // (64 * longest), 2), _MOST_TRIALS)
     stride = len(X) // n_trials
     places = [slice(k * stride, k * stride + longest) for k in range(n_trials)]
-    known = None if states is None else np.concatenate([states[rows] for rows in places])
-    block = BlockEvidence(job, 0, np.concatenate([X[rows] for rows in places]), known)
+    trials = stretches(job.sequences, places)
+    block = BlockEvidence(job._replace(sequences=trials), 0, len(trials.X))
     firsts, entries = np.arange(2 * n_trials) % n_trials * longest, np.empty((2 * n_trials, n))
     entries[:n_trials] = entries[n_trials:, ::-1] = np.arange(n) * (-_TILT / n)
     done, length = 0, _SHORTEST_TRIAL
@@ -80,9 +81,7 @@ def _disagreement(job: Pass, a: np.ndarray, b: np.ndarray, chosen: np.ndarray) -
 def _take(job: Pass, margin: int, size: int, rows: tuple[int, int]) -> Subtotal:
     pieces = Pieces.cut(job, *rows, size)
     before, after = np.minimum(pieces.behind, margin), np.minimum(pieces.ahead, margin)
-    block = BlockEvidence.read(
-        job, rows[0] - before.item(0), rows[1] + after.item(-1) * job.goes_back
-    )
+    block = BlockEvidence(job, rows[0] - before.item(0), rows[1] + after.item(-1) * job.goes_back)
     edges = pieces.edges - block.begin
     # An edge between sequences has no margins, and so keeps the start.
     entries = np.where((pieces.behind > margin)[:, None], 0.0, job.log_entry)

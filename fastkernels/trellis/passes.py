@@ -15,6 +15,7 @@ from fastkernels.trellis.overlap import by_overlap
 from fastkernels.trellis.plans import Costs, Subtotal, is_worth_cutting
 from fastkernels.trellis.recursions import NO_ROWS, Inexact, Pass, Visit, room_for
 from fastkernels.trellis.scan import by_scan, is_worth_scanning, scan_work
+from fastkernels.trellis.stretches import stretches
 
 _TRIAL_WORK = 1e7  # a cheaper scan is done by the time it is known whether the chain forgets
 
@@ -73,7 +74,7 @@ def _route(job: Pass, n_steps: int) -> Subtotal:
     scans = is_worth_scanning(job, n_steps)
     if not scans and costs.is_short(n_steps):
         return all_at_once(job, 0, job.sequences.bounds)
-    if not is_worth_cutting(job, costs):
+    if not (job.chain.can_cut and is_worth_cutting(job, costs)):
         return in_turn(job, costs, is_lone=False)
     may_forget = not job.chain.kernels.is_one_way
     if may_forget and (not scans or n_steps * scan_work(job) > _TRIAL_WORK):
@@ -93,15 +94,23 @@ def run_possible(
     number = done.scores.argmin()
     if done.scores[number] > -np.inf:
         return done
-    rows = slice(*sequences.bounds[number : number + 2])
-    states = None if sequences.states is None else sequences.states[rows]
-    culprit = Sequences(sequences.X[rows], np.array([0, rows.stop - rows.start]), states)
+    first, last = sequences.bounds[number : number + 2].tolist()
+    culprit = stretches(sequences, [slice(first, last)]).replace(ends=sequences.ends)
 
     def dead_steps(found: Visit) -> list[int]:
         return (found.first + np.flatnonzero(~(found.answers.sum(axis=1) > 0))[:1]).tolist()
 
     search = run_pass(model, culprit, FILTER, visit=dead_steps, log_entry=options.get("log_entry"))
-    raise impossible_step(int(number), earlier_steps + min(search.total, default=0))
+    step = min(search.total, default=0)
+    if (
+        culprit.ends is not None
+        and run_pass(model, culprit.replace(ends=None), mode).scores > -np.inf
+    ):
+        raise ValueError(
+            f"The model cannot produce sequence {number}: no path of {last - first} step(s) ends "
+            f"in one of the end_states {culprit.ends.nonzero()[0].tolist()}."
+        )
+    raise impossible_step(int(number), earlier_steps + step, culprit.states is not None)
 
 
 def check_columns(n_columns: int, emissions: Emissions) -> None:
@@ -109,9 +118,10 @@ def check_columns(n_columns: int, emissions: Emissions) -> None:
         raise ValueError(f"X has {n_columns} features, but the model has {emissions.n_features}.")
 
 
-def impossible_step(sequence: int, step: int) -> ValueError:
+def impossible_step(sequence: int, step: int, has_states: bool = False) -> ValueError:
+    agreeing = " and that agrees with the given states" * has_states
     return ValueError(
         f"The model cannot produce sequence {sequence}: at step {step}, no state that can be "
-        "reached emits that observation. Look for zeros in the model's probabilities; a prior "
-        "above 1 keeps them out of a fit."
+        f"reached{agreeing} emits that observation. Look for zeros in the model's probabilities; a "
+        "prior above 1 keeps them out of a fit."
     )

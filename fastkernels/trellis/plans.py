@@ -46,7 +46,7 @@ class Costs(NamedTuple):
         n_tables = (0 if emissions.has_symbols else 2) + (job.visit is not None)
         return cls(
             emissions.row_work + work * (1 + job.goes_back),
-            8 * (emissions.n_features + n_tables * chain.n_states),
+            8 * (emissions.n_features + n_tables * chain.n_states) + chain.step_bytes,
         )
 
     def is_short(self, n_steps: int) -> bool:
@@ -75,7 +75,9 @@ def longest_uncut(job: Pass, costs: Costs) -> int:
 
     That costs no more than working out the evidence, which other threads can then do meanwhile.
     """
-    if not (job.goes_back and job.emissions.has_symbols):
+    if not job.chain.can_cut:
+        return len(job.sequences.X)
+    if not (job.goes_back and job.emissions.has_symbols and job.chain.is_plain):
         return costs.longest_block
     lattice = _LONE_LATTICE_BYTES / (24 * max(job.chain.n_states, 8))
     return max(int(min(lattice, LARGEST_BLOCK_WORK / costs.work)), 64)

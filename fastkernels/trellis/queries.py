@@ -4,15 +4,18 @@ Those that answer for every step return a score for each sequence too.
 """
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from fastkernels.compiled.trellis.pieces import FILTER, SCORE, SMOOTH, VITERBI
+from fastkernels.compiled.trellis.pieces import FILTER, PREDICT, SCORE, SMOOTH, VITERBI
 from fastkernels.compiled.trellis.tables import most_probable
 from fastkernels.engine.sequences import Sequences
 from fastkernels.trellis.emissions import Prepared
+from fastkernels.trellis.online import filter_onward
 from fastkernels.trellis.passes import run_pass, run_possible
 from fastkernels.trellis.recursions import Visit
+from fastkernels.trellis.semi_markov import SemiMarkovChain
 
 Answers = tuple[np.ndarray, np.ndarray]
 
@@ -29,6 +32,13 @@ def _for_each_step(mode: int, model: Prepared, sequences: Sequences) -> Answers:
 filtered = partial(_for_each_step, FILTER)
 posteriors = partial(_for_each_step, SMOOTH)
 viterbi_paths = partial(_for_each_step, VITERBI)
+
+
+def predicted(model: Prepared, sequences: Sequences) -> Answers:
+    """Each state's probability at each step, given only the steps before it."""
+    totals, logs = _for_each_step(PREDICT, model, sequences)
+    odds = np.exp(logs[:, :-1] - logs[:, :-1].max(axis=1, keepdims=True))
+    return totals, odds / odds.sum(axis=1, keepdims=True)
 
 
 def map_paths(model: Prepared, sequences: Sequences) -> Answers:
@@ -48,8 +58,22 @@ def map_paths(model: Prepared, sequences: Sequences) -> Answers:
     return totals, path
 
 
-def forecasts(steps: int, observed: bool, model: Prepared, sequences: Sequences) -> np.ndarray:
-    """Sequences × steps × (states, or the expected observation)."""
+def forecasts(
+    steps: int, observed: bool, model: Prepared, sequences: Sequences, **future: np.ndarray
+) -> np.ndarray:
+    """Sequences × steps × (states, or the expected observation). See `ahead` for the future."""
+    chain, sequences = model.chain, sequences.replace(ends=None)  # they have not ended
+    if isinstance(chain, SemiMarkovChain):
+        ahead = np.empty((len(sequences), steps, chain.n_states))
+        for number, (first, last) in enumerate(pairwise(sequences.bounds.tolist())):
+            known = filter_onward(model, chain.beginning, sequences.X[first:last], 0, number=number)
+            ahead[number] = chain.forecast(known.carried, steps)
+    else:
+        ahead = chain.ahead(_last_beliefs(model, sequences), steps, **future)
+    return ahead @ model.emissions.expectations() if observed else ahead
+
+
+def _last_beliefs(model: Prepared, sequences: Sequences) -> np.ndarray:
     beliefs = np.empty((len(sequences), model.chain.n_states))
 
     def keep_last(found: Visit) -> None:
@@ -58,5 +82,4 @@ def forecasts(steps: int, observed: bool, model: Prepared, sequences: Sequences)
         beliefs[ending.start - 1 : ending.stop - 1] = found.answers[rows]
 
     run_possible(model, sequences, FILTER, visit=keep_last)
-    ahead = model.chain.ahead(beliefs, steps)
-    return ahead @ model.emissions.expectations() if observed else ahead
+    return beliefs

@@ -14,6 +14,7 @@ from fastkernels.trellis.chain import Chain
 from fastkernels.trellis.emissions import Emissions, Evidence, Scaled
 
 NO_ROWS, _NO_STATES = np.empty((0, 0)), np.empty(0, np.int64)
+_LIGHTEST = 1e-100  # under this weight, kernels would take posteriors for noise
 
 
 class Visit(NamedTuple):
@@ -22,10 +23,11 @@ class Visit(NamedTuple):
     first: int
     last: int
     answers: np.ndarray  # probabilities or a path
-    transitions: np.ndarray  # expected counts, if they were asked for
+    transitions: np.ndarray  # expected counts under the sequences' weights, if asked for
     X: np.ndarray
     evidence: Evidence
     at: int  # the step of `evidence` that is row `first`
+    moves: Any  # what else the M-step of the chain needs
 
 
 class Pass(NamedTuple):
@@ -68,22 +70,16 @@ def room_for(n_steps: int, n_states: int, mode: int) -> np.ndarray:
 class BlockEvidence:
     """The evidence of the rows from `begin` on. Its methods count steps from there."""
 
-    def __init__(self, job: Pass, begin: int, X: np.ndarray, states: np.ndarray | None) -> None:
-        self.job, self.begin, emissions = job, begin, job.emissions
-        self.X = X = emissions.as_rows(X)
+    def __init__(self, job: Pass, begin: int, end: int) -> None:
+        self.job, self.begin, emissions, sequences = job, begin, job.emissions, job.sequences
+        self.kernels = job.chain.kernels_for(sequences, begin, end)
+        self.X = X = emissions.as_rows(sequences.X[begin:end])
         self.rescales = job.rescales
-        if self.rescales and states is None:
+        if self.rescales and sequences.states is None and sequences.ends is None:
             self.evidence = self._allowed = emissions.quick_evidence(X, job.count_transitions)
         else:
             self.evidence = emissions.evidence(X)
-            self._allowed = self.evidence if states is None else _only_in(states, self.evidence)
-
-    @classmethod
-    def read(cls, job: Pass, begin: int, end: int) -> "BlockEvidence":
-        states = job.sequences.states
-        return cls(
-            job, begin, job.sequences.X[begin:end], None if states is None else states[begin:end]
-        )
+            self._allowed = allowed_evidence(self.evidence, sequences, begin, end)
 
     def run(
         self,
@@ -114,9 +110,18 @@ class BlockEvidence:
             out = job.answers[self.begin : self.begin + last]
         exits = np.empty((len(edges) - 1, n)) if wants_exits else NO_ROWS
         counts = np.zeros((n, n)) if job.count_transitions else NO_ROWS
-        return self._recurse(
+        weights = None
+        if job.count_transitions and job.sequences.weights is not None:
+            # What the backward pass starts from scales all that it finds.
+            owners = job.sequences.bounds.searchsorted(self.begin + edges[:-1], "right") - 1
+            weights = np.maximum(job.sequences.weights[owners], _LIGHTEST)[:, None]
+            finals = weights * (np.full(n, -1.0) if finals is None else finals)
+        done = self._recurse(
             edges[:-1], edges[1:], entries, finals, job.mode, exits, out, counts, floors
         )
+        if weights is not None:
+            out[edges.item(0) :] *= (1 / weights).repeat(np.diff(edges), axis=0)
+        return done
 
     def visit(self, done: KernelCall) -> Any:
         """What the pass's `visit` makes of an `answer`."""
@@ -124,16 +129,14 @@ class BlockEvidence:
             return None
         at, stop = done.firsts.item(0), done.lasts.item(-1)
         rows = self.begin + at, self.begin + stop
-        found = Visit(*rows, done.out[at:stop], done.counts, self.X[at:stop], self.evidence, at)
-        return self.job.visit(found)
+        found = done.out[at:stop], done.counts, self.X[at:stop], self.evidence, at
+        return self.job.visit(Visit(*rows, *found, self.kernels.statistics))
 
     def transfers(self, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each piece's transfer matrix, and a constant that was taken out of its logs."""
         is_best, levels = self.job.mode == VITERBI, np.zeros(len(edges) - 1)
         table, lowest, peaks = Scaled(self._allowed.log_table, 0.0) if is_best else self._scaled()
-        found = self.job.chain.kernels.transfers(
-            is_best, table, lowest, self._allowed.symbols, edges
-        )
+        found = self.kernels.transfers(is_best, table, lowest, self._allowed.symbols, edges)
         if peaks is not None:
             add_peaks(edges[:-1], edges[1:], peaks, levels)
         return found, levels
@@ -150,7 +153,7 @@ class BlockEvidence:
         counts: np.ndarray,
         floors: np.ndarray,
     ) -> KernelCall:
-        kernels, evidence, scores = self.job.chain.kernels, self._allowed, np.empty(len(lasts))
+        kernels, evidence, scores = self.kernels, self._allowed, np.empty(len(lasts))
         scores.fill(np.nan)
         if finals is None:
             finals = _NO_STATES if mode == VITERBI else NO_ROWS
@@ -184,8 +187,18 @@ class BlockEvidence:
         return scaled
 
 
-def _only_in(states: np.ndarray, evidence: Evidence) -> Evidence:
-    """Rule out the other states at each step whose state is known."""
-    table, states = evidence.by_step(), states[:, None]
-    allowed = (states == UNKNOWN) | (states == np.arange(table.shape[1]))
-    return Evidence(kernel_input(np.where(allowed, table, -np.inf)))
+def allowed_evidence(evidence: Evidence, sequences: Sequences, begin: int, end: int) -> Evidence:
+    """Rule out the other states where one is known, and those in which no sequence may end."""
+    if sequences.states is None and sequences.ends is None:
+        return evidence
+    table = evidence.by_step()
+    if sequences.states is None:
+        table = table.copy()
+    else:
+        states = sequences.states[begin:end, None]
+        allowed = (states == UNKNOWN) | (states == np.arange(table.shape[1]))
+        table = np.where(allowed, table, -np.inf)
+    if sequences.ends is not None:
+        lasts = sequences.bounds[sequences.beginning_in(begin + 1, end + 1)] - 1 - begin
+        table[lasts[:, None], ~sequences.ends] = -np.inf
+    return Evidence(kernel_input(table))

@@ -85,7 +85,7 @@ def by_scan(job: Pass, costs: Costs) -> Subtotal:
 
 
 def _find_transfers(job: Pass, size: int, keeps: bool, rows: tuple[int, int]) -> _Linked:
-    pieces, block = Pieces.cut(job, *rows, size), BlockEvidence.read(job, *rows)
+    pieces, block = Pieces.cut(job, *rows, size), BlockEvidence(job, *rows)
     n_edges, n = len(pieces.edges), job.chain.n_states
     entries, floors, beliefs = (np.empty((n_edges, width)) for width in (n, n + 1, n))
     room = entries, floors, beliefs, room_for(n_edges, n, job.mode)
@@ -95,7 +95,7 @@ def _find_transfers(job: Pass, size: int, keeps: bool, rows: tuple[int, int]) ->
 
 def _answer(job: Pass, exits: np.ndarray, own: _Linked) -> Subtotal:
     edges = own.pieces.edges
-    block = own.block or BlockEvidence.read(job, edges.item(0), edges.item(-1))
+    block = own.block or BlockEvidence(job, edges.item(0), edges.item(-1))
     finals, shares = own.answers[1:] if job.goes_back else None, NO_FLOORS
     if not job.goes_back and (floors := own.floors[:-1, :-1]).max() > -np.inf:
         shares = np.exp(floors - np.maximum(own.entries[:-1], LOWEST))

@@ -1,8 +1,4 @@
-"""A transition matrix in the layout of each kernel, and the choice among the kernels.
-
-The routes above hand on only pieces and their ends. So a matrix for each step would come in here
-and in the kernels alone, as one more table beside the likelihoods.
-"""
+"""A transition matrix in the layout of each kernel, and the choice among the kernels."""
 
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -58,6 +54,8 @@ class ChainKernels:
     cached_piece, longest_piece : int
         The steps of a piece whose group stays in the cache, and of the longest that has a group.
     """
+
+    statistics = 0.0  # the counts of moves are all that one matrix needs
 
     def __init__(self, trans: np.ndarray, log_trans: np.ndarray) -> None:
         self.trans, self.log_trans, n = trans, log_trans, len(trans)

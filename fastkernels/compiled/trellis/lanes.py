@@ -250,13 +250,13 @@ def lanes_pass(
             from_lanes(rows, group, exits)
 
         if mode == SMOOTH:
-            # ratio = posterior / prediction, a step later. A sequence's last β is 1 / Σ α.
+            # ratio = posterior / prediction, a step later. A sequence's last β is its weight / Σ α.
             ratio, last_beta = zeros(states, table), 1.0 / mass
             if len(finals):
                 _to_lanes(finals, group, rows)
                 ratio = maximum(load(states, rows, (0, 0)), 0.0)
                 ratio /= maximum(prediction, SMALLEST_DIVISOR)
-                last_beta = where(load(LANES, rows, (0, 0)) < 0.0, last_beta, 0.0)
+                last_beta *= maximum(-load(LANES, rows, (0, 0)), 0.0)
             flows, peak = zeros(pairs, table), zeros(LANES, table)
             for start in range((n_steps - 1) // CHUNK * CHUNK, -1, -CHUNK):
                 stop = min(start + CHUNK, n_steps)

@@ -219,8 +219,8 @@ def log_pass(
             _write_prediction(lattice, n_steps & wrap, rest, exits, p, n_states)
 
         is_cut = len(finals) > 0 and finals[p, 0] >= 0
-        for j in range(n_states if is_cut else 0):
-            belief[j] = finals[p, j]
+        for j in range(n_states if len(finals) else 0):
+            belief[j] = finals[p, j] if is_cut else belief[j] * -finals[p, 0]
         for t in range(n_steps - 1 if mode == SMOOTH else -1, -1, -1):
             if is_cut or t < n_steps - 1:
                 _step_back(reversed_arcs, lattice, t, belief, flows)

@@ -7,7 +7,8 @@ Every recursion's kernel ends with the same arguments:
     firsts, lasts    piece p is the steps firsts[p]:lasts[p]
     entries          the log prediction for each piece's first step, or one row for them all
     finals           the answer (posterior or state) at the step after each piece, and -1 where
-                     the sequence ends. It is empty if they all end
+                     the sequence ends. It is empty if they all end. Scaling a row scales the
+                     piece's posteriors and counts
     mode             what to write to `out`
     scores           log p(piece | entry). A kernel takes the pieces whose score is NaN, leaves it
                      NaN where it cannot vouch for its answer, and returns whether none is left

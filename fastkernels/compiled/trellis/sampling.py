@@ -10,7 +10,7 @@ LARGEST_INVERTED_RATE = 100.0  # the search takes a turn for each count
 
 
 @inline
-def _draw(cumulative: np.ndarray, row: int, uniform: float) -> np.int64:
+def draw_outcome(cumulative: np.ndarray, row: int, uniform: float) -> np.int64:
     """Bisect without branches. An outcome of probability zero is never chosen."""
     target, low, count = uniform * cumulative[row, -1], np.uint64(0), np.uint64(cumulative.shape[1])
     while count > 1:
@@ -26,7 +26,7 @@ def draw_outcomes(
 ) -> None:
     """One outcome from each of the given rows of cumulative probabilities."""
     for n in range(len(rows)):
-        outcomes[n] = _draw(cumulative, rows[n], uniforms[n])
+        outcomes[n] = draw_outcome(cumulative, rows[n], uniforms[n])
 
 
 @kernel
@@ -53,9 +53,11 @@ def draw_paths(cumulative: np.ndarray, first: int, uniforms: np.ndarray, paths: 
     """Walk a cumulative transition matrix, from `first` or else from a draw from its extra row."""
     for sequence in range(len(paths)):
         state = (
-            first if first >= 0 else _draw(cumulative, len(cumulative) - 1, uniforms[sequence, 0])
+            first
+            if first >= 0
+            else draw_outcome(cumulative, len(cumulative) - 1, uniforms[sequence, 0])
         )
         paths[sequence, 0] = state
         for t in range(1, paths.shape[1]):
-            state = _draw(cumulative, state, uniforms[sequence, t])
+            state = draw_outcome(cumulative, state, uniforms[sequence, t])
             paths[sequence, t] = state

@@ -50,11 +50,12 @@ def close_piece(
     n_states, mass = np.uint64(len(trans)), 0.0
     for i in range(n_states):
         mass += alpha[i]
-    is_cut = len(finals) > 0 and finals[p, 0] >= 0
+    final = finals[p, 0] if len(finals) else -1.0
+    is_cut = final >= 0
     if is_cut or len(exits):
         _predict(trans, alpha, prediction)
     for j in range(n_states):
-        beta[j] = 0.0 if is_cut else 1 / mass
+        beta[j] = 0.0 if is_cut else -final / mass
         if len(exits):
             exits[p, j] = np.log(prediction[j] / mass)
     for j in range(n_states if is_cut else np.uint64(0)):
