@@ -128,9 +128,9 @@ class BlockEvidence:
         if not self.job.visit:
             return None
         at, stop = done.firsts.item(0), done.lasts.item(-1)
-        rows = self.begin + at, self.begin + stop
+        first, last = self.begin + at, self.begin + stop
         found = done.out[at:stop], done.counts, self.X[at:stop], self.evidence, at
-        return self.job.visit(Visit(*rows, *found, self.kernels.statistics))
+        return self.job.visit(Visit(first, last, *found, self.kernels.statistics))
 
     def transfers(self, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each piece's transfer matrix, and a constant that was taken out of its logs."""
