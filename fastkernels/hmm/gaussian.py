@@ -10,7 +10,7 @@ from fastkernels.engine.checks import check_shape
 from fastkernels.gaussians.parameters import check_covariances
 from fastkernels.gaussians.structures import structure_named
 from fastkernels.hmm.base import CHAIN_PARAMETERS, BaseHMM
-from fastkernels.hmm.gaussian_priors import floor_attributes, with_state_priors
+from fastkernels.hmm.gaussian_priors import gaussian_attributes, with_state_priors
 
 
 class GaussianHMM(BaseHMM):
@@ -18,7 +18,10 @@ class GaussianHMM(BaseHMM):
 
     Parameters
     ----------
-    covariance_type : {"diag", "spherical", "full", "tied"}
+    covariance_type : str
+        "diag", "spherical", "full", "tied", a code of mclust's such as "VVE", "ppca" or "factor".
+    rank : int, optional
+        The latent dimensions of "ppca" and "factor".
     min_covar : float, optional
         The floor under every variance. By default it follows each column's own resolution.
     means_prior, means_weight : float or array-like
@@ -36,6 +39,8 @@ class GaussianHMM(BaseHMM):
     variance_floor_ : ndarray of shape (n_features,)
     n_collapsed_ : int
         How many covariances rest on that floor.
+    loadings_, noise_variance_ : ndarray
+        For "ppca" and "factor", as in `GaussianMixture`.
 
     Examples
     --------
@@ -69,6 +74,7 @@ class GaussianHMM(BaseHMM):
         init_params: str | None = None,
         implementation: str = "scaling",
         *,
+        rank: int | None = None,
         topology: str = "ergodic",
         training: str = "baum-welch",
         n_init: int | str = "auto",
@@ -83,6 +89,7 @@ class GaussianHMM(BaseHMM):
             end_states=end_states, n_jobs=n_jobs,
         )  # fmt: skip
         self.covariance_type = covariance_type
+        self.rank = rank
         self.min_covar = min_covar
         self.means_prior = means_prior
         self.means_weight = means_weight
@@ -96,10 +103,10 @@ class GaussianHMM(BaseHMM):
         kind = self.__dict__.get("_fitted_with", {}).get("covariance_type", self.covariance_type)
         stack = self._stacked(self.__dict__["covars_"], kind)
         d = np.shape(self.means_)[-1] if hasattr(self, "means_") else stack.shape[2]
-        # Full ones are a view, which can be edited in place.
-        return (
-            stack if kind == "full" else structure_named(kind).matrices(stack, self.n_components, d)
-        )
+        structure = structure_named(kind)
+        if structure.has_correlations and not structure.is_tied:
+            return stack  # a view, which can be edited in place
+        return structure.matrices(stack, self.n_components, d)
 
     @covars_.setter
     def covars_(self, covars: ArrayLike) -> None:
@@ -116,7 +123,9 @@ class GaussianHMM(BaseHMM):
         structure, n, given = structure_named(kind), self.n_components, np.asarray(covars, float)
         d = given.shape[-1] if given.ndim > 1 else 1
         n_matrices, _, n_columns = shape = structure.stacked_shape(1, n, d)
-        if given.shape == structure.public_shape(n, d):
+        if given.shape == structure.public_shape(n, d) or (
+            structure.is_spherical and given.size == n
+        ):
             return given.reshape(shape)
         if given.shape == (n, d) and structure.is_spherical:
             given = given[:, None] * np.eye(d)
@@ -137,8 +146,8 @@ class GaussianHMM(BaseHMM):
             covars = stack.reshape(
                 structure_named(kind).public_shape(self.n_components, stack.shape[2])
             )
-        normal = Normal(kind, means=values.get("means_"), covariances=covars)
+        normal = Normal(kind, means=values.get("means_"), covariances=covars, rank=self.rank)
         return with_state_priors(normal, self, n_features) if n_features else normal
 
     def _attributes(self, distribution: Any) -> dict[str, Any]:
-        return super()._attributes(distribution) | floor_attributes(distribution)
+        return super()._attributes(distribution) | gaussian_attributes(self, distribution, ())

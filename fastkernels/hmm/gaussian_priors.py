@@ -78,5 +78,12 @@ def _with_priors(
     return normal
 
 
-def floor_attributes(normal: Any) -> dict[str, Any]:
-    return {"variance_floor_": normal.floor.variances, "n_collapsed_": normal.n_collapsed}
+def gaussian_attributes(model: Any, normal: Any, per_state: tuple[int, ...]) -> dict[str, Any]:
+    """What a fit shows besides its parameters. Those of an earlier covariance type are dropped."""
+    for name in ("loadings_", "noise_variance_"):
+        vars(model).pop(name, None)
+    shown = normal.gaussians.attributes().items()
+    return {name: values.reshape(-1, *per_state, *values.shape[1:]) for name, values in shown} | {
+        "variance_floor_": normal.floor.variances,
+        "n_collapsed_": normal.n_collapsed,
+    }

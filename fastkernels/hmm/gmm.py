@@ -9,7 +9,7 @@ from fastkernels.distributions.normal import Normal
 from fastkernels.distributions.normal_mixture import NormalMixture
 from fastkernels.engine.checks import check_number
 from fastkernels.hmm.base import CHAIN_PARAMETERS, BaseHMM
-from fastkernels.hmm.gaussian_priors import floor_attributes, with_mixture_priors
+from fastkernels.hmm.gaussian_priors import gaussian_attributes, with_mixture_priors
 
 
 class GMMHMM(BaseHMM):
@@ -19,8 +19,10 @@ class GMMHMM(BaseHMM):
     ----------
     n_mix : int
         Components in each state's mixture.
-    covariance_type : {"diag", "spherical", "full", "tied"}
-        "tied" shares a covariance within each state.
+    covariance_type : str
+        As in `GaussianHMM`. What a type shares, such as a "tied" one, it shares within each state.
+    rank : int, optional
+        The latent dimensions of "ppca" and "factor".
     min_covar : float, optional
         The floor under every variance. By default it follows each column's own resolution.
     weights_prior : float or array-like
@@ -39,7 +41,7 @@ class GMMHMM(BaseHMM):
     means_ : ndarray of shape (n_components, n_mix, n_features)
     covars_ : ndarray
         For each state, the shape of `GaussianMixture.covariances_`.
-    variance_floor_, n_collapsed_
+    variance_floor_, n_collapsed_, loadings_, noise_variance_
         As in `GaussianHMM`.
 
     Examples
@@ -82,6 +84,7 @@ class GMMHMM(BaseHMM):
         init_params: str | None = None,
         implementation: str = "scaling",
         *,
+        rank: int | None = None,
         topology: str = "ergodic",
         training: str = "baum-welch",
         n_init: int | str = "auto",
@@ -96,6 +99,7 @@ class GMMHMM(BaseHMM):
             end_states=end_states, n_jobs=n_jobs,
         )  # fmt: skip
         self.n_mix = n_mix
+        self.rank = rank
         self.min_covar = min_covar
         self.weights_prior = weights_prior
         self.means_prior = means_prior
@@ -109,8 +113,12 @@ class GMMHMM(BaseHMM):
         given = {
             parameter: values.get(name) for parameter, name in self._distribution_names.items()
         }
-        normal = NormalMixture(self.covariance_type, self.n_mix, self.weights_prior, **given)
+        normal = NormalMixture(
+            self.covariance_type, self.n_mix, self.weights_prior, rank=self.rank, **given
+        )
         return with_mixture_priors(normal, self, n_features) if n_features else normal
 
     def _attributes(self, distribution: Any) -> dict[str, Any]:
-        return super()._attributes(distribution) | floor_attributes(distribution)
+        return super()._attributes(distribution) | gaussian_attributes(
+            self, distribution, (self.n_mix,)
+        )
