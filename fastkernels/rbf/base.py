@@ -23,13 +23,14 @@ from fastkernels.engine.rows import Block, group_totals
 from fastkernels.gaussians.basis import ACTIVATIONS, Basis
 from fastkernels.gaussians.columns import describe_columns
 from fastkernels.gaussians.parameters import check_covariances
-from fastkernels.gaussians.sample import on_sample
+from fastkernels.gaussians.sample import on_sample, spaced_rows
 from fastkernels.gaussians.structures import structure_named
 from fastkernels.rbf.output_layer import Design, solve_plain, solve_ridge
 from fastkernels.rbf.scaling import Scaling, can_bend, choose_scaling, remote_rows
 from fastkernels.rbf.units import Placement, place_units, share_out, unit_groups
 
 _SMALLEST_POSITIVE = float(np.finfo(float).tiny)
+_CALIBRATED_ROWS = 1024
 
 
 class BaseRBF(Estimator):
@@ -42,6 +43,7 @@ class BaseRBF(Estimator):
         n_centers: int | None = None,
         *,
         covariance_type: str = "spherical",
+        rank: int | None = None,
         placement: str = "auto",
         smoothing: float | str = "auto",
         activation: str = "gaussian",
@@ -53,6 +55,7 @@ class BaseRBF(Estimator):
     ) -> None:
         self.n_centers = n_centers
         self.covariance_type = covariance_type
+        self.rank = rank
         self.placement = placement
         self.smoothing = smoothing
         self.activation = activation
@@ -65,7 +68,6 @@ class BaseRBF(Estimator):
     def _check_parameters(self) -> None:
         if self.n_centers is not None:
             check_number("n_centers", self.n_centers, 1, whole=True)
-        check_choice("covariance_type", self.covariance_type, ("spherical", "diag", "full"))
         check_choice("placement", self.placement, ("auto", "kmeans", "em"))
         check_choice("activation", self.activation, ACTIVATIONS)
         if self.smoothing != "auto":
@@ -85,8 +87,12 @@ class BaseRBF(Estimator):
 
     def _train(
         self, data: Data, d: int, n_outputs: int, n_classes: int = 1, linear: bool = False
-    ) -> np.ndarray:
-        """Fit both layers. Units are shared among the data's groups; returns each one's group."""
+    ) -> tuple[np.ndarray, Block, float]:
+        """Fit both layers, with the units shared among the data's groups.
+
+        Returns each unit's group, some of the rows, and the mean leverage of a row.
+        """
+        structure_named(self.covariance_type, self.rank).check_width(d)
         sizes = group_totals(data)[0]
         n_rows = int(sizes.sum())
         n_units = self._n_units(n_rows, d, n_classes)
@@ -95,7 +101,8 @@ class BaseRBF(Estimator):
         by_em = self.placement == "em" or (
             self.placement == "auto" and self.covariance_type != "spherical"
         )
-        placement = Placement(share_out(n_units, sizes), self.covariance_type, by_em, self.n_jobs)
+        counts = share_out(n_units, sizes)
+        placement = Placement(counts, self.covariance_type, by_em, self.n_jobs, self.rank)
         alpha = None if self.alpha == "gcv" else float(self.alpha)
 
         stages = iter(progress(2, self.verbose, "Layers"))
@@ -111,8 +118,8 @@ class BaseRBF(Estimator):
             n_rows=n_rows,
             rng=random_generator(self.random_state),
         )
-        hidden, self.smoothing_, origin, remote = on_sample(
-            data, sizes, d, int(placement.counts.max()), hidden_layer
+        hidden, self.smoothing_, origin, remote, some = on_sample(
+            data, sizes, d, int(counts.max()), hidden_layer
         )
         self.offset_, self.scale_, self.scaled_centers_, self.factors_ = hidden
 
@@ -123,10 +130,10 @@ class BaseRBF(Estimator):
             solution = solve_plain(data, design, n_rows)
         else:
             solution = solve_ridge(data, design, origin, n_rows, alpha, remote)
-        self.coef_, self.intercept_, self.alpha_, _ = solution
+        self.coef_, self.intercept_, self.alpha_ = solution[:3]
         self._cache = Memo()
         next(stages, None)
-        return unit_groups(placement.counts)
+        return unit_groups(counts), some, (1 + solution.n_parameters) / n_rows
 
     def _layers(self) -> Basis:
         try:
@@ -190,8 +197,10 @@ def _hidden_layer(
     n_outputs: int,
     n_rows: int,
     rng: np.random.Generator,
-) -> tuple[tuple[np.ndarray, ...], float, np.ndarray, Block | None]:
-    """The arrays of `Basis`, their smoothing, a typical row of [Φ Y], and its remote rows."""
+) -> tuple[tuple[np.ndarray, ...], float, np.ndarray, Block | None, Block]:
+    """The arrays of `Basis`, their smoothing, a typical row of [Φ Y], its remote rows, and rows
+    to calibrate on.
+    """
     assert sample.targets is not None
     if standardize:
         scaling = choose_scaling(sample, int(placement.counts.sum()), n_outputs, linear, rng)
@@ -204,7 +213,12 @@ def _hidden_layer(
     typical, remote = design.table(sample.X[:1], sample.targets[:1])[0], None
     # Only a whole sample has the rows' own weights, and only a regression has wild targets.
     can_swing = sample.targets.ndim > 1 and can_bend(*centres.shape)
-    if can_swing and len(sample.X) == n_rows and len(rows := remote_rows(sample)):
+    if can_swing and len(sample.X) == n_rows and len(rows := remote_rows(sample, linear)):
         table = design.table(sample.X[rows], sample.targets[rows])
         remote = Block(table, sample.weights[rows], np.array([0, len(rows)]))
-    return (offset, scale, centres, factors), smoothing, typical, remote
+    X, weights, targets = (
+        spaced_rows(column, _CALIBRATED_ROWS)
+        for column in (sample.X, sample.weights, sample.targets)
+    )
+    some = Block(X, weights, np.array([0, len(X)]), targets)
+    return (offset, scale, centres, factors), smoothing, typical, remote, some

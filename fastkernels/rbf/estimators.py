@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin
 
 from fastkernels.engine.checks import check_choice
-from fastkernels.engine.estimator import all_or_nothing
+from fastkernels.engine.estimator import all_or_nothing, check_fitted
 from fastkernels.engine.gate import check_rows
 from fastkernels.engine.regression import check_regression_targets
 from fastkernels.engine.rows import as_data, labels_of
@@ -15,6 +15,7 @@ from fastkernels.engine.scores import Classifier, Regressor
 from fastkernels.engine.targets import check_weights, encode_labels
 from fastkernels.gaussians.basis import Basis
 from fastkernels.rbf.base import BaseRBF
+from fastkernels.rbf.probabilities import UNCALIBRATED, calibrate, probabilities
 
 _MOST_LINEAR_COLUMNS = 1000  # their scatter matrix grows as the square
 
@@ -29,8 +30,11 @@ class RBFClassifier(Classifier, BaseRBF):
     ----------
     n_centers : int, optional
         Hidden units in all. By default 3√rows up to 300, or for wide tables twice the features.
-    covariance_type : {"spherical", "diag", "full"}
-        Spherical units share one width (RBF). The others each have their own shape (EBF).
+    covariance_type : str
+        "spherical" units share one width (RBF). Any other type of `GaussianMixture`'s, such as
+        "diag" or "full", gives them shapes (EBF).
+    rank : int, optional
+        The latent dimensions of "ppca" and "factor".
     placement : {"auto", "kmeans", "em"}
         "auto" is k-means for spherical units, and k-means followed by EM for the others.
     per_class : "auto" or bool
@@ -64,6 +68,8 @@ class RBFClassifier(Classifier, BaseRBF):
         Units lie in the space of ``(X - offset_) / scale_``.
     alpha_, smoothing_ : float
         The values used.
+    calibration_ : ndarray of shape (2,)
+        a and b, where `predict_proba` is the softmax of a o + b asinh(10 o) for the outputs o.
 
     Examples
     --------
@@ -77,6 +83,7 @@ class RBFClassifier(Classifier, BaseRBF):
         n_centers: int | None = None,
         *,
         covariance_type: str = "spherical",
+        rank: int | None = None,
         placement: str = "auto",
         per_class: bool | str = "auto",
         smoothing: float | str = "auto",
@@ -90,6 +97,7 @@ class RBFClassifier(Classifier, BaseRBF):
         super().__init__(
             n_centers,
             covariance_type=covariance_type,
+            rank=rank,
             placement=placement,
             smoothing=smoothing,
             activation=activation,
@@ -116,8 +124,10 @@ class RBFClassifier(Classifier, BaseRBF):
             )
         groups, n_groups = (labels, n_classes) if self.per_class and enough else (None, 1)
         data = as_data(rows, weights, groups, labels, n_groups, self.n_jobs)
-        owners = self._train(data, rows.shape[1], n_classes, n_classes)
+        owners, some, leverage = self._train(data, rows.shape[1], n_classes, n_classes)
         self.center_classes_ = None if groups is None else owners
+        outputs = self._layers().outputs(some.X, self.n_jobs)
+        self._calibration = {"rows": (outputs, some.targets, some.weights.copy(), leverage)}
         return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
@@ -130,6 +140,28 @@ class RBFClassifier(Classifier, BaseRBF):
         """The class with the largest output."""
         layers, classes = self._layers_and_classes()
         return labels_of(layers.labels(check_rows(self, X, reset=False), self.n_jobs), classes)
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """The probability of each class, calibrated on the training rows' leave-one-out outputs."""
+        return self._probabilities(X, log=False)
+
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
+        """The logarithms of `predict_proba`, finite even where that rounds to zero."""
+        return self._probabilities(X, log=True)
+
+    @property
+    def calibration_(self) -> np.ndarray:
+        """Finding it takes as long as a small fit, so that waits until it is needed."""
+        check_fitted(self, "coef_")
+        found = self.__dict__.get("_calibration", {"slopes": np.array(UNCALIBRATED)})
+        if "slopes" not in found:
+            found["slopes"] = calibrate(*found["rows"])
+        return found["slopes"]
+
+    def _probabilities(self, X: ArrayLike, log: bool) -> np.ndarray:
+        layers = self._layers_and_classes()[0]
+        outputs = layers.outputs(check_rows(self, X, reset=False), self.n_jobs)
+        return probabilities(outputs, self.calibration_, log, self.n_jobs)
 
     def _layers_and_classes(self) -> tuple[Basis, np.ndarray]:
         layers, classes = self._layers(), np.asarray(self.classes_)

@@ -22,6 +22,7 @@ class Solution(NamedTuple):
     coef: np.ndarray  # outputs × basis functions
     intercept: np.ndarray
     alpha: float
+    n_parameters: float  # effective ones, of the units
     gcv: float = np.nan
 
 
@@ -104,7 +105,9 @@ def ridge_solution(
     coef = np.zeros((design.n_outputs, k))
     if design.basis.linear:
         gram, line_cross = scatter[m:k, m:k], scatter[k:, m:k]
-        line = ridge_regression(gram, line_cross, squares, n_spare, None, parameter_cost)
+        line = ridge_regression(
+            gram, line_cross, squares, n_spare, None, parameter_cost, plain=True
+        )
         coef[:, m:], cross = line.weights, cross - line.weights @ scatter[m:k, :m]
         explained = np.vdot(line.weights, line_cross + line.alpha * line.weights)
         squares = max(squares - explained, 1e-13 * squares)
@@ -115,7 +118,7 @@ def ridge_solution(
         far = RemoteRows(rows[:, :m], rows[:, k:] - rows[:, :k] @ coef.T, remote.weights, mass)
     units = ridge_regression(scatter[:m, :m], cross, squares, n_spare, alpha, parameter_cost, far)
     coef[:, :m] = units.weights
-    return Solution(coef, means[k:] - coef @ means[:k], units.alpha, units.gcv)
+    return Solution(coef, means[k:] - coef @ means[:k], units.alpha, units.n_parameters, units.gcv)
 
 
 def _scatter(block: Block, design: Design, origin: np.ndarray) -> object:
@@ -141,8 +144,8 @@ def solve_plain(data: Data, design: Design, n_rows: int) -> Solution:
     with small_algebra(max(m, 50)):  # tall blocks, which our own threads share out
         R = data.total(partial(_triangle, design=design), 8 * design.row_work).R
         cutoff = np.finfo(float).eps * max(n_rows, m)
-        solution = np.linalg.lstsq(R[:m, :m], R[:m, m:], rcond=cutoff)[0]
-    return Solution(solution[1:].T.copy(), solution[0], 0.0)
+        solution, _, rank, _ = np.linalg.lstsq(R[:m, :m], R[:m, m:], rcond=cutoff)
+    return Solution(solution[1:].T.copy(), solution[0], 0.0, rank - 1.0)
 
 
 def _triangle(block: Block, design: Design) -> object:

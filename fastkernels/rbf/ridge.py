@@ -11,6 +11,8 @@ from fastkernels.compiled.ridge import try_ridges
 _RELATIVE_RIDGES = np.logspace(-13, 1, 43)
 _SMALLEST_RIDGE = 1e-15
 _LARGEST_LEVERAGE = 1 - 1e-6  # beyond it, a leave-one-out error is lost in rounding
+_STANDARD_ERRORS = 1.5  # a gain on one row alone is 1 standard error, and on two rows √2
+CLEAR_GAIN = 0.95  # in GCV; a smaller one is as likely to be chance
 LAPACK_BLOCK = 32
 
 
@@ -55,7 +57,7 @@ class Ridge(NamedTuple):
 
 
 class RemoteRows(NamedTuple):
-    """Rows far from all others, less the means. GCV takes their leverage to be the average one."""
+    """Rows far from the others, less the means. GCV takes their leverage to be the average one."""
 
     inputs: np.ndarray
     targets: np.ndarray
@@ -71,50 +73,48 @@ def ridge_regression(
     alpha: float | None = None,
     parameter_cost: float = 1.0,
     remote: RemoteRows | None = None,
+    plain: bool = False,
 ) -> Ridge:
     """Solve from the lower triangle of ΦᵀΦ, from YᵀΦ and from ‖Y‖², all centred.
 
     With no alpha, it is the one with the least GCV = residual squares / (`n_spare` degrees of
-    freedom - `parameter_cost` × effective parameters)².
+    freedom - `parameter_cost` × effective parameters)². With `plain`, it is the weakest unless
+    that is clearly worse. `remote` rows may ask for a stronger one.
     """
     reduced = Tridiagonal(gram)
-    cross, gcv = reduced.rotated(cross), np.nan
+    rotated, gcv = reduced.rotated(cross), np.nan
     if alpha is None:
         ridges = _RELATIVE_RIDGES * reduced.trace
-        explained, n_parameters, _ = reduced.try_ridges(cross, ridges)
+        explained, n_parameters, _ = reduced.try_ridges(rotated, ridges)
         residual = np.maximum(total_squares - explained, 1e-13 * total_squares)
         left = n_spare - parameter_cost * n_parameters
         # With under one degree of freedom left, the score is the ratio of two rounding errors.
         scores = np.where(left >= 1, residual / np.maximum(left, 1) ** 2, np.inf)
-        if remote is not None and n_spare >= 1:
-            _penalise_leverage(scores, reduced, cross, ridges, remote, n_spare)
-        best = scores.argmin() if scores.min() < np.inf else -1
+        best = int(scores.argmin()) if scores.min() < np.inf else len(ridges) - 1
+        if plain and CLEAR_GAIN * scores[0] < scores[best]:
+            best = 0
+        if remote is not None and best < len(ridges) - 1:
+            best += _safest_ridge(gram, cross, ridges[best:], remote)
         alpha, gcv = float(ridges[best]), scores[best]
     ridge = np.array([max(alpha, _SMALLEST_RIDGE * reduced.trace)])
-    _, n_parameters, weights = reduced.try_ridges(cross, ridge)
+    _, n_parameters, weights = reduced.try_ridges(rotated, ridge)
     return Ridge(reduced.rotated_back(weights), alpha, gcv, n_parameters[0])
 
 
-def _penalise_leverage(
-    scores: np.ndarray,
-    reduced: Tridiagonal,
-    cross: np.ndarray,
-    ridges: np.ndarray,
-    remote: RemoteRows,
-    n_spare: float,
-) -> None:
-    """Raise the leading scores, where the remote rows' leave-one-out errors alone exceed them.
+def _safest_ridge(gram: np.ndarray, cross: np.ndarray, ridges: np.ndarray, rows: RemoteRows) -> int:
+    """Which ridge most surely beats the last, strongest one in these rows' leave-one-out errors.
 
-    Such a ridge lets the outputs swing wildly in the gaps that those rows leave.
+    A weak one may owe its GCV to a row or two, and swing wildly in the gaps that they leave.
     """
-    inputs, tried = reduced.rotated(remote.inputs), set()
-    while (best := int(scores.argmin())) not in tried:
-        tried.add(best)
-        solved = reduced.try_ridges(inputs, ridges[best : best + 1])[2]
-        leverage = remote.weights * (1 / remote.mass + np.einsum("rm,rm->r", solved, inputs))
-        squares = ((remote.targets - solved @ cross.T) ** 2).sum(axis=1)
-        left_out = np.inf
-        if leverage.max() < _LARGEST_LEVERAGE:
-            left_out = remote.weights @ (squares / (1 - leverage) ** 2) / n_spare**2
-        weaker = slice(best + 1)  # which are no safer, though an error may pass through zero
-        scores[weaker] = np.maximum(scores[weaker], (scores[best] + left_out) / 2)
+    values, vectors = np.linalg.eigh(gram)
+    inputs, inverses = rows.inputs @ vectors, 1 / (np.maximum(values, 0)[:, None] + ridges)
+    leverages = rows.weights[:, None] * (1 / rows.mass + inputs**2 @ inverses)
+    squares = sum(
+        (targets[:, None] - inputs @ (along[:, None] * inverses)) ** 2
+        for targets, along in zip(rows.targets.T, cross @ vectors, strict=True)
+    )
+    errors = rows.weights[:, None] * squares / (1 - np.minimum(leverages, _LARGEST_LEVERAGE)) ** 2
+    changes = (errors - errors[:, -1:]) / (errors[:, -1].sum() or 1.0)
+    bounds = changes.mean(axis=0) + _STANDARD_ERRORS * changes.std(axis=0) / len(changes) ** 0.5
+    bounds[:-1][leverages[:, :-1].max(axis=0) > _LARGEST_LEVERAGE] = np.inf
+    return int(bounds.argmin())

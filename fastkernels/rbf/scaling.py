@@ -12,6 +12,7 @@ from fastkernels.gaussians.basis import Basis
 from fastkernels.gaussians.columns import describe_columns
 from fastkernels.gaussians.densities import scatter_about
 from fastkernels.rbf.output_layer import CAUTIOUS_GCV, Design, ridge_solution
+from fastkernels.rbf.ridge import CLEAR_GAIN
 from fastkernels.rbf.units import Placement, place_units
 
 _PILOT_UNITS = 64, 128  # at most: on narrow tables, and on wide ones
@@ -22,11 +23,10 @@ _FEW_COLUMNS = 2  # which the units cover, whether or not the targets depend on 
 _FEW_UNITS = 8
 _SKEWED = 3.0  # between a column's standard deviation and its robust spread
 _MOST_STEPS = 3
-_CLEAR_GAIN = 0.95  # in GCV; a smaller one is as likely to come from the placing of the centres
 _LEAST_RELEVANCE = 0.02
 _EVEN_RELEVANCE = 0.4
 _REMOTE_DEVIATIONS = 4.0
-_MOST_REMOTE_ROWS = 32
+_MOST_REMOTE_ROWS = 512
 
 
 class Scaling(NamedTuple):
@@ -79,14 +79,14 @@ def choose_scaling(
         best = fit(Scaling.of(deviation))
         if is_skewed:
             robust = fit(Scaling.of(np.minimum(spread, deviation)))
-            best = robust if robust.gcv < _CLEAR_GAIN * best.gcv else best
+            best = robust if robust.gcv < CLEAR_GAIN * best.gcv else best
         for _ in range(_MOST_STEPS):
             if not best.slopes.min() < _EVEN_RELEVANCE * best.slopes.max():
                 break
             # The square root damps the step, as slopes are measured under the scales before it.
             relevance = np.maximum(best.slopes / best.slopes.max(), _LEAST_RELEVANCE)
             shrunk = fit(Scaling.of(best.scaling.scale / np.sqrt(relevance)))
-            if not shrunk.gcv < _CLEAR_GAIN * best.gcv:
+            if not shrunk.gcv < CLEAR_GAIN * best.gcv:
                 break
             best = shrunk
 
@@ -94,11 +94,13 @@ def choose_scaling(
         scale, smoothing = best.scaling
         shrinkage = float((np.minimum(deviation / scale, 1) ** 2).mean())
         wide = Scaling(scale, smoothing / shrinkage)
-        return wide if shrinkage < 1 and _CLEAR_GAIN * fit(wide).gcv < best.gcv else best.scaling
+        return wide if shrinkage < 1 and CLEAR_GAIN * fit(wide).gcv < best.gcv else best.scaling
 
 
-def remote_rows(sample: Block) -> np.ndarray:
+def remote_rows(sample: Block, all_if_few: bool) -> np.ndarray:
     """The numbers of the rows that lie furthest out along some column; none if tails are light."""
+    if all_if_few and len(sample.X) <= _MOST_REMOTE_ROWS:
+        return np.arange(len(sample.X))
     distances, deviation = _deviations(sample)
     reach = (abs(distances) / np.where(deviation > 0, deviation, 1)).max(axis=1)
     if reach.max() <= _REMOTE_DEVIATIONS:

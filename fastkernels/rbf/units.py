@@ -30,6 +30,7 @@ class Placement(NamedTuple):
     covariance_type: str
     by_em: bool
     n_jobs: int | None
+    rank: int | None = None
 
 
 class Units(NamedTuple):
@@ -107,11 +108,8 @@ def _shape(
     sample: Block, centres: np.ndarray, common: float, placement: Placement
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each unit's centre and covariance, from a mixture that starts at the k-means centres."""
-    d, dtype, structure = (
-        centres.shape[1],
-        sample.X.dtype.type,
-        structure_named(placement.covariance_type),
-    )
+    d, dtype = centres.shape[1], sample.X.dtype.type
+    structure = structure_named(placement.covariance_type, placement.rank)
     floor = Floor(np.zeros(d), relative_floor(dtype), _EM_RIDGE * common)
     spread, rows = np.full(d, np.sqrt(common)), Rows.of(sample, placement.n_jobs)
     task = MixtureTask(rows, *group_totals(rows), dtype)
@@ -122,6 +120,8 @@ def _shape(
     train([run.begin(_EM_STEPS if placement.by_em else 0, _EM_TOLERANCE)])
 
     # A unit with few rows for its dimensions leans towards the common sphere.
-    n_rows = (run.weights * task.sizes[:, None]).reshape(-1, 1, 1)
-    own = n_rows / (n_rows + d)
-    return mixture.means, own * mixture.covariances + (1 - own) * structure.of_variances(spread**2)
+    n_matrices = len(mixture.covariances)
+    n_rows = (run.weights * task.sizes[:, None]).reshape(n_matrices, -1).sum(axis=1)[:, None, None]
+    own, sphere = n_rows / (n_rows + d), structure.of_variances(spread**2)
+    mixture.set_covariances(own * mixture.covariances + (1 - own) * sphere, floor)
+    return mixture.means, mixture.covariances.repeat(len(centres) // n_matrices, axis=0)
