@@ -86,6 +86,10 @@ class Emissions(ABC):
         """Each state's expected observation, as rows."""
         raise NotImplementedError
 
+    def expected_under(self, probabilities: np.ndarray) -> np.ndarray:
+        """The expected observation, for probabilities of the states along the last axis."""
+        return probabilities @ self.expectations()
+
 
 class Prepared(NamedTuple):
     """A model, ready for the recursions."""

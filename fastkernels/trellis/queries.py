@@ -70,7 +70,7 @@ def forecasts(
             ahead[number] = chain.forecast(known.carried, steps)
     else:
         ahead = chain.ahead(_last_beliefs(model, sequences), steps, **future)
-    return ahead @ model.emissions.expectations() if observed else ahead
+    return model.emissions.expected_under(ahead) if observed else ahead
 
 
 def _last_beliefs(model: Prepared, sequences: Sequences) -> np.ndarray:
