@@ -8,13 +8,16 @@ from sklearn.base import BaseEstimator
 
 from fastkernels.compiled.em.chain import ChainInTraining
 from fastkernels.compiled.em.progress import Progress
+from fastkernels.distributions.collapse import find_spikes
 from fastkernels.distributions.sample import Sample
+from fastkernels.distributions.slots import Slots
 from fastkernels.engine.blocks import Data
 from fastkernels.engine.checks import check_finite, check_number, check_shape
 from fastkernels.engine.em import Parameter
 from fastkernels.engine.rows import row_major
 from fastkernels.gaussians.soundness import Flaws
 from fastkernels.trellis.emissions import Emissions, Evidence
+from fastkernels.trellis.passes import check_columns
 
 CompiledLoop = Callable[[Progress], bool]
 
@@ -73,6 +76,7 @@ class Distribution(BaseEstimator):
     has_spread = has_correlations = False  # that differ between components, apart from the means
     counts_suffice = False  # whether one M-step from known states is the whole fit
     _probe: np.ndarray | None = None  # a row on which to try new parameters
+    _sample: np.ndarray | None = None  # the rows that it started from, on which to look for spikes
     _is_stuck: Any = False  # for each component: whether its last M-step gave no distribution
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -86,7 +90,14 @@ class Distribution(BaseEstimator):
 
     def log_likelihoods(self, X: np.ndarray) -> np.ndarray:
         """log p(row | component) as rows × components. Several threads may call it at once."""
-        raise NotImplementedError(f"{type(self).__name__} must define `log_likelihoods`.")
+        if type(self).emissions is Distribution.emissions:
+            raise NotImplementedError(f"{type(self).__name__} must define `log_likelihoods`.")
+        if unset := self.unset():
+            raise ValueError(f"{type(self).__name__} has no {unset[0]}. Use a model's emissions_.")
+        n_components = len(np.atleast_1d(getattr(self, self.parameters[0])))
+        emissions, rows = self.sized(n_components).emissions(), np.reshape(X, (len(X), -1))
+        check_columns(rows.shape[1], emissions)
+        return emissions.log_likelihoods(emissions.as_rows(rows))
 
     def statistics(self, X: np.ndarray, weights: np.ndarray) -> Any:
         """Sums under rows × components weights: arrays, or tuples or dicts of them."""
@@ -123,6 +134,13 @@ class Distribution(BaseEstimator):
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__, **attributes)
         return twin
+
+    def check_support(self, X: np.ndarray) -> None:
+        """Name a value that is infinite, or outside the support."""
+        check_finite(X, allow_nan=True)
+        if (is_outside := self.outside_support(X)) is not None and is_outside.any():
+            name = type(self).__name__
+            raise ValueError(f"X contains {X[is_outside][0]}, but {name} takes {self.support}.")
 
     def sized(self, n_components: int) -> Self:
         """A copy for a model of this size, with checked copies of the parameters that are set."""
@@ -165,7 +183,8 @@ class Distribution(BaseEstimator):
         X = row_major(sample.X, np.float64)
         usable = _Interpreted(self).usable(X)
         values = self.maximize(self.statistics(X[usable], weights[usable]))
-        return self.replace(**values, _probe=X[usable][:1].copy()).sized(self.n_components)
+        rows = {"_sample": X[usable], "_probe": X[usable][:1].copy()}
+        return self.replace(**values, **rows).sized(self.n_components)
 
     def copy(self) -> Self:
         """One that can be trained apart."""
@@ -185,10 +204,11 @@ class Distribution(BaseEstimator):
         trial = self.copy()
         with np.errstate(all="ignore"):
             values = self.maximize(statistics)
-            for name in (
-                values.keys() - self.frozen.keys()
-            ):  # a component with no data keeps its own
-                np.copyto(getattr(trial, name), values[name], where=np.isfinite(values[name]))
+            for name, new in values.items():  # a component with no data keeps its own
+                old = getattr(trial, name)
+                is_new = np.isfinite(np.broadcast_to(new, old.shape))
+                is_new[self.frozen.get(name, False)] = False
+                np.copyto(old, new, where=is_new)
             if self._probe is not None:  # and so does one that has collapsed, as onto one row
                 self._is_stuck = ~(np.asarray(trial.log_likelihoods(self._probe))[0] < np.inf)
         self.n_collapsed = int(np.count_nonzero(self._is_stuck))
@@ -197,6 +217,10 @@ class Distribution(BaseEstimator):
 
     def hmm_loop(self, X: np.ndarray, chain: ChainInTraining) -> CompiledLoop | None:
         """Baum-Welch on these few steps as one compiled call, if the family has that."""
+        return None
+
+    def slots(self) -> Slots | None:
+        """What lets its columns share a compiled loop with others', if they are independent."""
         return None
 
     def trained(self) -> list[Parameter]:
@@ -213,6 +237,10 @@ class Distribution(BaseEstimator):
     def flaws(self, counts: np.ndarray) -> Flaws:
         """What speaks against components that explain so many rows."""
         is_stuck = np.broadcast_to(self._is_stuck, counts.shape)
+        if self._sample is not None:
+            with np.errstate(all="ignore"):
+                logs = np.asarray(self.log_likelihoods(self._sample))
+                is_stuck = is_stuck | find_spikes(self._sample[:, : self.n_features], logs, counts)
         # A likelihood may have no bound on as few rows as a column has parameters.
         needed = 0 if self.counts_suffice else self.n_parameters() / len(counts) / self.n_features
         return Flaws(is_stuck | (counts < needed + 0.5), is_stuck)
@@ -232,6 +260,10 @@ class Distribution(BaseEstimator):
         """The parameters by name, in the shapes that users see."""
         return {name: getattr(self, name) for name in self.parameters}
 
+    def learned(self) -> dict[str, Any]:
+        """The attributes that a fit sets on a model's `emissions_`."""
+        return self.values() | {"n_features": self.n_features}
+
     def _named(self, parameter: str) -> str:
         return self.public_names.get(parameter, parameter)
 
@@ -245,7 +277,8 @@ class _Interpreted(Emissions):
     """The methods of a family that is written in NumPy, kept away from missing values."""
 
     def __init__(self, family: Distribution) -> None:
-        self.family, self.n_states, self.lags = family, family.n_components, family.lags
+        self.family = family.replace(_sample=None)  # which Dask need not send
+        self.n_states, self.lags = family.n_components, family.lags
         self.n_features = family.n_features * (1 + family.lags) + len(family.covariates or ())
         self.row_work = family.row_work
 
@@ -290,4 +323,4 @@ def check_distribution(emissions: Any) -> Distribution:
 
 def learned_copy(family: Distribution, trained: Distribution) -> Distribution:
     """The family as its user set it up, with the parameters of a trained copy."""
-    return family.replace(**trained.values(), n_features=trained.n_features)
+    return family.replace(**trained.learned())

@@ -7,16 +7,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastkernels.compiled.columnwise.layout import CATEGORICAL
 from fastkernels.compiled.em.categorical import iterate_categorical_hmm, tally
 from fastkernels.compiled.em.chain import ChainInTraining
-from fastkernels.compiled.em.probabilities import Probabilities, renormalize, update_probabilities
 from fastkernels.compiled.trellis.sampling import draw_outcomes
-from fastkernels.distributions.base import CompiledLoop, Distribution, TrainingData
-from fastkernels.distributions.dirichlet import trainable, unseen_probability
+from fastkernels.distributions.base import CompiledLoop, TrainingData
+from fastkernels.distributions.dirichlet import ProbabilityRows, unseen_probability
+from fastkernels.distributions.poisson import are_not_counts
 from fastkernels.distributions.sample import Sample
+from fastkernels.distributions.slots import Slots
 from fastkernels.engine.blocks import Data, kernel_input
 from fastkernels.engine.checks import check_number, check_prior, check_probabilities
-from fastkernels.engine.em import Parameter
 from fastkernels.engine.memory import check_memory
 from fastkernels.engine.rows import Block
 from fastkernels.engine.sequences import UNKNOWN
@@ -96,32 +97,53 @@ class CategoricalEmissions(Emissions):
         return self.probabilities
 
 
-class Categorical(Distribution):
-    """The symbols 0, 1, ... in one column.
+class Categorical(ProbabilityRows):
+    """Symbols in one column: 0, 1, ..., or labels of any type.
 
     Parameters
     ----------
     n_symbols : int, optional
         By default, one more than the largest in the training data.
+    labels : array-like, optional
+        Symbol i is labels[i]. By default, a model finds them in the training data.
     prior : float or array-like, optional
         A Dirichlet prior. A value of 1 + c adds a pseudocount of c.
     probabilities : array-like of shape (n_components, n_symbols), optional
     """
 
-    parameters = ("probabilities",)
-    counts_suffice = True
     row_work, looks_gaussian = 20, False
+    labels: Any = None  # for models that were saved without them
 
     def __init__(
         self,
         n_symbols: int | None = None,
         *,
+        labels: Any = None,
         prior: ArrayLike | None = None,
         probabilities: Any = None,
     ) -> None:
         self.n_symbols = n_symbols
+        self.labels = labels
         self.prior = prior
         self.probabilities = probabilities
+
+    @property
+    def support(self) -> str:  # type: ignore[override]
+        return f"whole numbers from 0 {f'to {n - 1}' if (n := self._count) else 'up'}"
+
+    @property
+    def _count(self) -> int | None:
+        return self.n_symbols if self.probabilities is None else np.shape(self.probabilities)[-1]
+
+    def outside_support(self, X: np.ndarray) -> np.ndarray:
+        return are_not_counts(X) | ((self._count or _MOST_SYMBOLS) <= X)
+
+    def cdf(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """In the order of the symbols' numbers."""
+        symbols = check_symbols(X, self.probabilities.shape[1])
+        table = np.vstack([self.probabilities.T, np.full(len(self.probabilities), np.nan)])
+        at_most = table.cumsum(axis=0)[symbols, :, None].clip(max=1)
+        return (at_most - table[symbols, :, None]).clip(0), at_most
 
     def sized(self, n_components: int) -> Self:
         twin = self.replace(n_components=n_components)
@@ -168,40 +190,17 @@ class Categorical(Distribution):
         counts += (1 + 0.02 * counts.sum(axis=1, keepdims=True)) * overall / overall.sum()
         return self.replace(probabilities=counts / counts.sum(axis=1, keepdims=True))
 
-    def loosened(self) -> Self:
-        if self.frozen or self.probabilities.all():
-            return self.copy()
-        return self.replace(
-            probabilities=0.999 * self.probabilities + 0.001 / (self.n_symbols or 1)
-        )
-
-    def traits(self) -> np.ndarray:
-        return np.sqrt(self.probabilities)
-
     def emissions(self) -> Emissions:
         return CategoricalEmissions(self.probabilities)
-
-    @property
-    def _table(self) -> Probabilities:
-        if getattr(self, "_table_of", None) is not self.probabilities:
-            is_trained, self._table_of = not self.frozen, self.probabilities
-            self._trainable = trainable(self.probabilities, self.prior, self._floor, is_trained)
-        return self._trainable
-
-    def update(self, emissions: Any, statistics: np.ndarray) -> None:
-        update_probabilities(self._table, statistics)
 
     def hmm_loop(self, X: np.ndarray, chain: ChainInTraining) -> CompiledLoop:
         symbols = check_symbols(X, self.probabilities.shape[1])
         return partial(iterate_categorical_hmm, symbols, chain, self._table)
 
-    def trained(self) -> list[Parameter]:
-        return [Parameter(self._table.values, is_positive=True)]
-
-    def project(self, strictly: bool) -> bool:
-        if strictly:
-            renormalize(self._table)
-        return True
-
-    def n_parameters(self) -> int:
-        return self.probabilities.size - self.n_components
+    def slots(self) -> Slots | None:
+        if self.prior is not None:
+            return None
+        values, is_frozen = self.probabilities, self.frozen.get("probabilities", False)
+        bounds = np.array([np.minimum(values, self._floor), np.ones(values.shape)])
+        bounds[0, is_frozen] = bounds[1, is_frozen] = values[is_frozen]
+        return Slots(CATEGORICAL, self.trained(), bounds[:, :, None], np.zeros(1))

@@ -1,7 +1,7 @@
 """Counts of trials among categories."""
 
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,13 +12,11 @@ from fastkernels.compiled.em.multinomial import (
     multinomial_logs,
     multinomial_sums,
 )
-from fastkernels.compiled.em.probabilities import Probabilities, renormalize, update_probabilities
-from fastkernels.distributions.base import CompiledLoop, Distribution, TrainingData
-from fastkernels.distributions.dirichlet import trainable, unseen_probability
-from fastkernels.distributions.poisson import _check_counts
+from fastkernels.distributions.base import CompiledLoop, TrainingData
+from fastkernels.distributions.dirichlet import ProbabilityRows, unseen_probability
+from fastkernels.distributions.poisson import are_not_counts, check_counts
 from fastkernels.distributions.sample import Sample
 from fastkernels.engine.checks import check_number, check_prior, check_probabilities, check_shape
-from fastkernels.engine.em import Parameter
 from fastkernels.engine.rows import Block, row_major
 from fastkernels.trellis.chain import log_of
 from fastkernels.trellis.emissions import Emissions, Evidence
@@ -39,7 +37,7 @@ class MultinomialEmissions(Emissions):
     def log_likelihoods(self, X: np.ndarray) -> np.ndarray:
         table = np.empty((len(X), self.n_states))
         if not multinomial_logs(X, self.log_probabilities, table):
-            _check_counts(X)
+            check_counts(X)
         return table
 
     def statistics(self, X: np.ndarray, posteriors: np.ndarray, evidence: Evidence, at: int) -> Any:
@@ -59,7 +57,7 @@ class MultinomialEmissions(Emissions):
         return int(totals[0])
 
 
-class Multinomial(Distribution):
+class Multinomial(ProbabilityRows):
     """How many of a row's trials fell in each category, with a column for each category.
 
     A row with a gap has no known total, and so is missing as a whole.
@@ -74,10 +72,7 @@ class Multinomial(Distribution):
     probabilities : array-like of shape (n_components, n_features), optional
     """
 
-    parameters = ("probabilities",)
-    ranges: ClassVar = {"probabilities": "simplex"}
     support = "whole numbers from 0 up"
-    counts_suffice = True
 
     def __init__(
         self, n_trials: Any = None, *, prior: ArrayLike | None = None, probabilities: Any = None
@@ -87,7 +82,7 @@ class Multinomial(Distribution):
         self.probabilities = probabilities
 
     def outside_support(self, X: np.ndarray) -> np.ndarray:
-        return (X < 0) | (np.inf == X) | (np.floor(X) < X)
+        return are_not_counts(X)
 
     def cdf(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Given its row's total, each count is binomial."""
@@ -140,7 +135,7 @@ class Multinomial(Distribution):
     def coordinates(self, X: np.ndarray) -> np.ndarray:
         """Roots of the rows' shares, whose noise is the same at every probability."""
         with np.errstate(invalid="ignore"):  # a row of no trials is a gap
-            return np.sqrt(_check_counts(X) / X.sum(axis=1, keepdims=True))
+            return np.sqrt(check_counts(X) / X.sum(axis=1, keepdims=True))
 
     def fitted_to(self, sample: Sample, weights: np.ndarray, rng: np.random.Generator) -> Self:
         counts = np.empty((self.n_components, self.n_features))
@@ -155,34 +150,8 @@ class Multinomial(Distribution):
     def hmm_loop(self, X: np.ndarray, chain: ChainInTraining) -> CompiledLoop:
         return partial(iterate_multinomial_hmm, row_major(X, np.float64), chain, self._table)
 
-    def loosened(self) -> Self:
-        if self.frozen or self.probabilities.all():
-            return self.copy()
-        return self.replace(probabilities=0.999 * self.probabilities + 0.001 / self.n_features)
-
-    def traits(self) -> np.ndarray:
-        return np.sqrt(self.probabilities)
-
-    @property
-    def _table(self) -> Probabilities:
-        if getattr(self, "_table_of", None) is not self.probabilities:
-            is_trained, self._table_of = not self.frozen, self.probabilities
-            self._trainable = trainable(self.probabilities, self.prior, self._floor, is_trained)
-        return self._trainable
-
-    def update(self, emissions: Any, statistics: np.ndarray) -> None:
-        update_probabilities(self._table, statistics)
-
-    def trained(self) -> list[Parameter]:
-        return [Parameter(self._table.values, is_positive=True)]
-
-    def project(self, strictly: bool) -> bool:
-        if strictly:
-            renormalize(self._table)
-        return True
-
-    def n_parameters(self) -> int:
-        return self.probabilities.size - self.n_components
+    def learned(self) -> dict[str, Any]:
+        return super().learned() | {"n_trials": self.n_trials}
 
 
 def _totals(by_row: bool, block: Block) -> list[float]:

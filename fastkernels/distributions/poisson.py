@@ -1,11 +1,13 @@
 """Independent Poisson counts."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import pdtr
 
+from fastkernels.compiled.columnwise.layout import POISSON
 from fastkernels.compiled.em.chain import ChainInTraining
 from fastkernels.compiled.em.poisson import (
     Rates,
@@ -18,6 +20,7 @@ from fastkernels.compiled.trellis.sampling import LARGEST_INVERTED_RATE, draw_co
 from fastkernels.distributions.base import CompiledLoop, Distribution, TrainingData
 from fastkernels.distributions.dirichlet import UNSEEN_COUNT
 from fastkernels.distributions.sample import Sample
+from fastkernels.distributions.slots import Slots, slot_bounds
 from fastkernels.engine.checks import check_prior, check_shape
 from fastkernels.engine.em import Parameter
 from fastkernels.engine.rows import row_major
@@ -25,9 +28,12 @@ from fastkernels.trellis.chain import log_of
 from fastkernels.trellis.emissions import Emissions, Evidence
 
 
-def _check_counts(X: np.ndarray) -> np.ndarray:
-    is_wrong = (X < 0) | (np.inf == X) | (np.floor(X) < X)
-    if is_wrong.any():
+def are_not_counts(X: np.ndarray) -> np.ndarray:
+    return (X < 0) | (np.inf == X) | (np.floor(X) < X) if X.dtype.kind == "f" else X < 0
+
+
+def check_counts(X: np.ndarray) -> np.ndarray:
+    if (is_wrong := are_not_counts(X)).any():
         raise ValueError(
             f"X contains {X[is_wrong][0]}, but counts must be whole numbers from 0 up, or NaN."
         )
@@ -47,7 +53,7 @@ class PoissonEmissions(Emissions):
     def log_likelihoods(self, X: np.ndarray) -> np.ndarray:
         table = np.empty((len(X), self.n_states))
         if not poisson_logs(X, self.rates, self.log_rates, table):
-            _check_counts(X)
+            check_counts(X)
         return table
 
     def statistics(self, X: np.ndarray, posteriors: np.ndarray, evidence: Evidence, at: int) -> Any:
@@ -78,6 +84,8 @@ class Poisson(Distribution):
     """
 
     parameters = ("rates",)
+    ranges: ClassVar = {"rates": "positive"}
+    support = "whole numbers from 0 up"
     counts_suffice = True
 
     def __init__(
@@ -86,6 +94,13 @@ class Poisson(Distribution):
         self.prior = prior
         self.prior_weight = prior_weight
         self.rates = rates
+
+    def outside_support(self, X: np.ndarray) -> np.ndarray:
+        return are_not_counts(X)
+
+    def cdf(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        counts = X[:, None].astype(np.float64)
+        return np.where(counts == 0, 0, pdtr(counts - 1, self.rates)), pdtr(counts, self.rates)
 
     def sized(self, n_components: int) -> Self:
         twin = self.replace(n_components=n_components)
@@ -104,10 +119,11 @@ class Poisson(Distribution):
             prior = check_prior(self._named(name), getattr(self, name), shape, 0)
             self._priors.append(np.full(shape, 0.0 if prior is None else prior))
         self._floor = (smooths and self.prior is None) * UNSEEN_COUNT * shape[0] / data.n_rows
+        self._is_trained = ~self.frozen.get("rates", np.zeros(self.n_components, bool))
 
     def coordinates(self, X: np.ndarray) -> np.ndarray:
         """Square roots, whose noise is the same at every rate."""
-        return np.sqrt(_check_counts(X))
+        return np.sqrt(check_counts(X))
 
     def fitted_to(self, sample: Sample, weights: np.ndarray, rng: np.random.Generator) -> Self:
         sums = np.empty((2, self.n_features, self.n_components))
@@ -126,7 +142,7 @@ class Poisson(Distribution):
     @property
     def _trainable(self) -> Rates:
         prior, weight = self._priors
-        return Rates(self.rates, prior, weight, float(self._floor), not self.frozen)
+        return Rates(self.rates, prior, weight, float(self._floor), self._is_trained)
 
     def update(self, emissions: Any, statistics: np.ndarray) -> None:
         update_rates(self._trainable, statistics)
@@ -134,10 +150,16 @@ class Poisson(Distribution):
     def hmm_loop(self, X: np.ndarray, chain: ChainInTraining) -> CompiledLoop:
         return partial(iterate_poisson_hmm, row_major(X, np.float64), chain, self._trainable)
 
+    def slots(self) -> Slots | None:
+        if any(map(np.any, self._priors)):
+            return None
+        bounds = slot_bounds([self.rates], [(self._floor, np.inf)], [self.frozen.get("rates")])
+        return Slots(POISSON, self.trained(), bounds, np.zeros(self.n_features))
+
     def trained(self) -> list[Parameter]:
         return [Parameter(self.rates, np.sqrt(self.rates + 1), is_positive=True)]
 
     def project(self, strictly: bool) -> bool:
-        if strictly and not self.frozen:
-            np.maximum(self.rates, self._floor, out=self.rates)
+        if strictly:
+            np.maximum(self.rates, self._floor * self._is_trained[:, None], out=self.rates)
         return True

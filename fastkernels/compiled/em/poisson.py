@@ -26,13 +26,13 @@ _LOG_FACTORIALS = np.array([math.lgamma(n + 1) for n in range(1024)])
 
 
 class Rates(NamedTuple):
-    """Rates and how they are trained. Each array is states × features."""
+    """Rates and how they are trained. Each table is states × features."""
 
     values: np.ndarray
     prior: np.ndarray
     prior_weight: np.ndarray
     floor: float
-    is_trained: bool
+    is_trained: np.ndarray  # for each state
 
 
 @kernel
@@ -81,12 +81,12 @@ def poisson_sums(X: np.ndarray, posteriors: np.ndarray, out: np.ndarray) -> None
 @kernel
 def update_rates(rates: Rates, sums: np.ndarray) -> None:
     """As in hmmlearn, the prior is weighed against all the steps, and not a state's own."""
-    for f in range(sums.shape[1] if rates.is_trained else 0):
+    for f in range(sums.shape[1]):
         n = 0.0
         for i in range(sums.shape[2]):
             n += sums[0, f, i]
         for i in range(sums.shape[2]):
-            if sums[0, f, i] > 1e-290:
+            if sums[0, f, i] > 1e-290 and rates.is_trained[i]:
                 total = rates.prior[i, f] + n * sums[1, f, i] / sums[0, f, i]
                 rates.values[i, f] = max(total / (rates.prior_weight[i, f] + n), rates.floor)
 
@@ -107,7 +107,7 @@ def iterate_poisson_hmm(
     while wants_pass(progress):
         for i in range(n_states):
             for f in range(d):
-                if is_extrapolated(progress) and rates.is_trained:
+                if is_extrapolated(progress) and rates.is_trained[i]:
                     values[i, f] = max(values[i, f], rates.floor)
                 by_feature[0, f, i], by_feature[1, f, i] = values[i, f], np.log(values[i, f])
         if not poisson_logs(X, by_feature[0], by_feature[1], logs):

@@ -13,7 +13,7 @@ class Probabilities(NamedTuple):
     """Rows that each sum to 1, and how they are trained. The arrays have one shape."""
 
     values: np.ndarray
-    pseudocounts: np.ndarray  # a Dirichlet prior less 1; -inf holds a structural zero
+    pseudocounts: np.ndarray  # a Dirichlet prior less 1; -inf holds a zero, or a whole row
     floor: np.ndarray
     is_trained: bool
 
@@ -32,7 +32,7 @@ def first_bad_row(rows: np.ndarray) -> int:
 
 
 @inline
-def _normalize(values: np.ndarray, floor: np.ndarray, i: int, total: float) -> None:
+def normalize_row(values: np.ndarray, floor: np.ndarray, i: int, total: float) -> None:
     """Turn a row of weights into the likeliest probabilities that keep to the floor."""
     scale = 1 / total
     for _ in range(values.shape[1]):  # raising some to the floor may push others under it
@@ -60,15 +60,17 @@ def update_probabilities(table: Probabilities, counts: np.ndarray) -> None:
         if total > 1e-290:
             for j in range(values.shape[1]):
                 values[i, j] = max(counts[i, j] + pseudocounts[i, j], 0.0)
-            _normalize(values, floor, i, total)
+            normalize_row(values, floor, i, total)
 
 
 @kernel
 def renormalize(table: Probabilities) -> None:
     """Make positive values into probabilities again, after an extrapolation."""
-    values, _, floor, is_trained = table
+    values, pseudocounts, floor, is_trained = table
     for i in range(len(values) if is_trained else 0):
-        total = 0.0
+        total, is_frozen = 0.0, True
         for j in range(values.shape[1]):
             total += values[i, j]
-        _normalize(values, floor, i, total)
+            is_frozen &= pseudocounts[i, j] == -np.inf
+        if not is_frozen:
+            normalize_row(values, floor, i, total)
