@@ -34,7 +34,7 @@ def csv_reader(lines: Iterable[str], separator: str) -> Any:
 
 @dataclass
 class Chunk:
-    """Whole rows in UTF-8, and the numbers of their lines."""
+    """Whole rows in UTF-8, and the numbers of their lines. Rows beyond those are left out."""
 
     path: Path
     data: bytes
@@ -58,7 +58,7 @@ class Chunk:
     def text(self, column: int) -> np.ndarray:
         """A parsed chunk's cells as they were written."""
         cells = self._read(usecols=[column], dtype=object, na_filter=False)[column]
-        return cells.str.strip().to_numpy(object)
+        return cells[: len(self.lines)].str.strip().to_numpy(object)
 
     def parse(self, width: int, decimal: str) -> list[np.ndarray]:
         """The columns, as numbers wherever pandas finds only numbers and gaps.
@@ -126,7 +126,7 @@ class TypedChunk:
     lines: np.ndarray
 
     def text(self, column: int) -> np.ndarray:
-        cells = self.frame.iloc[:, column]
+        cells = self.frame.iloc[: len(self.lines), column]
         return cells.astype(str).str.strip().mask(cells.isna(), "").to_numpy(object)
 
 

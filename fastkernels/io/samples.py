@@ -142,8 +142,6 @@ def read_samples(
     elif label_columns:
         samples = _with_labels(samples, sheet, label_columns)
         samples = replace(samples, y=_as_integers_if_whole(samples.y))
-    if not sheet.is_numeric(0) and sheet.has_total():
-        return samples.without(samples.lines == sheet.lines[-1], "of totals")
     return samples
 
 

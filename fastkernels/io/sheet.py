@@ -1,20 +1,23 @@
 """From a file to columns under names."""
 
 import codecs
+import copy
 import io
 import os
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from contextlib import suppress
+from dataclasses import replace
+from itertools import compress, islice, takewhile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from fastkernels.engine.threads import thread_count
-from fastkernels.io import formats, numbers
+from fastkernels.io import formats, numbers, totals
 from fastkernels.io.chunks import MAX_LINE, Chunk, TypedChunk, long_line, split
 from fastkernels.io.layout import (
     HEAD_ROWS,
@@ -28,6 +31,7 @@ from fastkernels.io.layout import (
 MAX_BYTES = 200 * 10**6
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SAMPLED_CELLS = 200
+MOST_SUMMARY_ROWS = 3
 
 
 class Sheet:
@@ -87,12 +91,6 @@ class Sheet:
     def text(self, column: int) -> np.ndarray:
         """A column's cells as strings."""
         return np.concatenate([chunk.text(column) for chunk, _ in self._parsed])
-
-    def has_total(self) -> bool:
-        """Whether the last row begins with the word "total", and no other does."""
-        is_total = re.compile(r"(?i)(grand )?totals?:?|sum").fullmatch
-        is_last = is_total(self._parsed[-1][0].text(0)[-1])
-        return bool(is_last) and sum(map(bool, map(is_total, self.text(0)))) == 1
 
     def values(self, columns: int | Sequence[int]) -> np.ndarray:
         """One column of numbers, or a matrix of several, with NaN for the gaps."""
@@ -156,7 +154,7 @@ def read_sheet(
         raise ValueError(f"--decimal must be '.' or ',', not {decimal!r}.")
     sheet = Sheet(path := Path(path))
     if path.suffix.lower() in formats.TYPED:
-        return _with_typed_columns(sheet)
+        return _without_totals(_with_typed_columns(sheet))
     is_workbook = path.suffix.lower() in formats.WORKBOOKS
     text = _worksheet_text(sheet, worksheet, decimal) if is_workbook else _text(sheet, encoding)
     end = text.find("\n", MAX_LINE) + 1 or len(text)
@@ -177,6 +175,30 @@ def read_sheet(
         parsed = pool.map(lambda chunk: (chunk, chunk.parse(width, sheet.decimal)), chunks)
         sheet._parsed = [(chunk, columns) for chunk, columns in parsed if columns]
     sheet.lines = np.concatenate([chunk.lines for chunk in chunks])
+    return _without_totals(sheet)
+
+
+def _without_totals(sheet: Sheet) -> Sheet:
+    """Leave out a last row that sums up the others, or a few such rows if each says what it is."""
+    chunk, columns = sheet._parsed[-1]
+    rows = []
+    for back in range(1, min(MOST_SUMMARY_ROWS, len(chunk.lines), len(sheet.lines) - 1) + 1):
+        last = [column[-back] for column in columns]
+        cells = np.array([c.strip() if isinstance(c, str) else "" for c in last], object)
+        values, is_word = numbers.parse(cells, sheet.decimal)
+        is_parsed = [np.asarray(cell).dtype.kind in "fiu" for cell in last]
+        values[is_parsed] = list(compress(last, is_parsed))
+        rows.append(totals.Row(np.where(is_word, cells, "").tolist(), values))
+    n_named = len(list(takewhile(lambda row: row.name_column() is not None, rows)))
+    for count in range(n_named or len(rows[:1]), 0, -1):
+        body = copy.copy(sheet)
+        shorter = replace(chunk, lines=chunk.lines[:-count]), [c[:-count] for c in columns]
+        body.lines, body._parsed = sheet.lines[:-count], [*sheet._parsed[:-1], shorter]
+        with suppress(ValueError):  # Words above a number: it is no sum.
+            if all(row.summarises(body.text, body.values) for row in rows[:count]):
+                rows_of = f"{count} row{'s' * (count > 1)} of totals"
+                body.note(f"left out {rows_of} (line {listing(sheet.lines[-count:])}).")
+                return body
     return sheet
 
 
