@@ -16,6 +16,7 @@ _HOMES = {
     "CategoricalHMM": "hmm",
     "GaussianHMM": "hmm",
     "GMMHMM": "hmm",
+    "MultinomialHMM": "hmm",
     "PoissonHMM": "hmm",
     "HMMClassifier": "hmm",
     "MarkovChain": "markov",

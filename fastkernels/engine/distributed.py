@@ -2,14 +2,17 @@
 
 import copy
 from collections.abc import Callable, Iterable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from fastkernels.engine.blocks import Data
+from fastkernels.engine.blocks import Data, add_statistics
 from fastkernels.engine.cluster import is_dask
-from fastkernels.engine.gate import Header, copy_header
-from fastkernels.engine.sequences import Sequences, as_columns, check_sequences
+from fastkernels.engine.gate import Header, copy_header, is_pandas
+from fastkernels.engine.named_columns import as_table
+from fastkernels.engine.sequences import Sequences, as_columns
+from fastkernels.engine.targets import check_weights
 
 
 def is_distributed(X: Any) -> bool:
@@ -19,29 +22,34 @@ def is_distributed(X: Any) -> bool:
 
 
 def parts_of(
-    model: Any,
-    X: Any,
-    lengths: Any = None,
-    states: Any = None,
-    *,
-    lags: int = 0,
-    reset: bool = False,
+    model: Any, X: Any, states: Any, sample_weight: Any, read: Callable[..., Sequences]
 ) -> list[Any]:
-    """A `Delayed` for each partition of X, which checks it and gives `Sequences`."""
+    """A `Delayed` for each partition of X, which `read`s it as `check_sequences` would."""
     from dask import delayed
 
-    if lengths is not None:
-        raise ValueError("A Dask collection of sequences needs no lengths.")
-    partitions = _partitions(X)
-    labels = [None] * len(partitions) if states is None else _partitions(states)
-    if len(labels) != len(partitions):
-        raise ValueError("states must be a Dask collection that is partitioned as X is.")
+    partitions, beside = _partitions(X), []
+    for name, values in (("states", states), ("sample_weight", sample_weight)):
+        values = values.tolist() if isinstance(values, np.ndarray) else values
+        beside.append([None] * len(partitions) if values is None else _partitions(values))
+        if len(beside[-1]) != len(partitions):
+            raise ValueError(f"{name} must be a Dask collection that is partitioned as X is.")
     header = Header.of(model)
     header.__dict__.update(n_components=model.n_components, n_jobs=model.n_jobs)
-    return [
-        delayed(_checked)(*pair, header, lags, reset)
-        for pair in zip(partitions, labels, strict=True)
-    ]
+    shared = delayed(partial(_checked, header, read), traverse=False)
+    return [delayed(_call)(shared, *part) for part in zip(partitions, *beside, strict=True)]
+
+
+def gathered(find: Callable[[Iterable[Any]], Any], X: Any) -> Any:
+    """The sum of what `find` gives for each partition's unchecked sequences."""
+    from dask import compute, delayed
+
+    shared = delayed(find, traverse=False)
+    found = compute(*(delayed(_call)(shared, partition) for partition in _partitions(X)))
+    return reduce(add_statistics, filter(None, found), None)
+
+
+def _call(task: Callable[..., Any], *arguments: Any) -> Any:
+    return task(*arguments)
 
 
 def record_columns(model: Any, data: Data) -> None:
@@ -81,15 +89,21 @@ def _partitions(X: Any) -> list[Any]:
 
 
 def _checked(
-    partition: Iterable[Any], states: Any, header: Header, lags: int, reset: bool
+    header: Header, read: Callable[..., Sequences], partition: Any, states: Any, weights: Any
 ) -> Sequences:
-    sequences, header = [as_columns(sequence) for sequence in partition], copy.copy(header)
+    sequences, header = [_as_sequence(sequence) for sequence in partition], copy.copy(header)
     if not sequences:
         return Sequences(np.empty((0, 0)), np.zeros(1, np.int64))
-    states = states if states is None else list(states)
-    part = check_sequences(header, sequences, None, states, reset=reset).lagged(lags)
+    part = read(header, sequences, None, states if states is None else list(states))
+    if weights is not None:  # which may all be zero in one partition
+        part = part.weighted(check_weights([*weights, 1], len(part) + 1)[:-1])
     part.header = header
     return part
+
+
+def _as_sequence(steps: Any) -> Any:
+    """As a table, so that it cannot be taken for a row."""
+    return as_columns(steps) if is_pandas(steps, "Series") else as_table(steps)
 
 
 def _apply(part: Sequences, task: Callable[[Sequences], list[Any]]) -> list[Any]:

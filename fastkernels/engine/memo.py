@@ -34,6 +34,14 @@ class Memo:
             self._last = [bytearray(p) if type(p) is memoryview else p for p in key], made
         return made
 
+    def by_content(self, make: Callable[[], Made], sources: tuple) -> Made:
+        """`make()`, done again once anything within these objects has changed."""
+        key, (known, made) = _content(sources), self._last
+        if known != key:
+            made = make()
+            self._last = key, made
+        return made
+
     def by_identity(self, make: Callable[..., Made], *sources: Any) -> Made:
         """`make(*sources)`, done again once any is replaced.
 
@@ -44,6 +52,21 @@ class Memo:
             made = make(*sources)
             self._last = sources if all(map(_cannot_go_stale, sources)) else None, made
         return made
+
+
+def _content(value: Any) -> Any:
+    """Something to compare later. What cannot be looked into never compares equal."""
+    if value is None or type(value) in (int, float, str, bool):
+        return value
+    if type(value) is np.ndarray and not value.dtype.hasobject:
+        return value.shape, value.dtype, value.tobytes()
+    if isinstance(value, list | tuple):
+        return list(map(_content, value))
+    if isinstance(value, dict):
+        return list(value), list(map(_content, value.values()))
+    if type(value).__module__.startswith("fastkernels.") and hasattr(value, "__dict__"):
+        return type(value), _content(vars(value))
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else object()
 
 
 def _cannot_go_stale(source: Any) -> bool:

@@ -19,6 +19,7 @@ from fastkernels.engine.blocks import (
 )
 from fastkernels.engine.checks import float_type
 from fastkernels.engine.cluster import ClusterData
+from fastkernels.engine.gate import Header, check_rows
 from fastkernels.engine.memory import check_memory
 from fastkernels.engine.threads import for_each
 
@@ -42,6 +43,23 @@ def _is_column_major(X: np.ndarray) -> bool:
     down, across = X.strides
     is_plain = X.dtype in (np.float64, np.float32) and X.flags.aligned
     return down == X.itemsize < across and is_plain and X.shape[1] > 1
+
+
+class Derived:
+    """Rows that are worked out from a large array block by block, so that it is never copied."""
+
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, X: Any, width: int, derive: Callable[[Any, int], np.ndarray]) -> None:
+        """`derive` takes some rows of X, and the number of the first."""
+        self.X, self.derive, self.shape, self.size = X, derive, (len(X), width), len(X) * width
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        start, stop, stride = rows.indices(len(self))
+        return self.derive(self.X[start:stop], start)[::stride]
 
 
 class Block(NamedTuple):
@@ -71,7 +89,7 @@ class Rows(LocalData):
 
     def __init__(
         self,
-        X: np.ndarray,
+        X: Any,
         weights: np.ndarray | None = None,
         groups: np.ndarray | None = None,
         targets: np.ndarray | None = None,
@@ -139,7 +157,7 @@ def as_data(
     n_jobs: int | None = None,
 ) -> Data:
     """Checked input as `Data` whose blocks are `Block`s."""
-    if isinstance(X, np.ndarray):
+    if isinstance(X, np.ndarray | Derived):
         weights, groups, targets = (
             c if c is None else np.asarray(c) for c in (weights, groups, targets)
         )
@@ -177,6 +195,33 @@ def _tally(n_rows: int, weights: Any, groups: Any, n_groups: int) -> tuple[np.nd
     return np.bincount(groups[weights > 0], None, n_groups), np.bincount(groups, weights, n_groups)
 
 
+def lazily_derived(X: Any, width: int, derive: Callable[[Any, int], np.ndarray]) -> Any:
+    """`Derived`, for a Dask array or DataFrame."""
+    import dask.array
+
+    chunks, sizes = table_chunks(X)
+    firsts, task = np.cumsum([0, *sizes]).tolist(), dask.delayed(_as_floats)
+    return dask.array.concatenate(
+        [
+            dask.array.from_delayed(task(derive, chunk, first), (size, width), np.float64)
+            for chunk, size, first in zip(chunks, sizes, firsts, strict=False)
+            if size
+        ]
+    )
+
+
+def table_chunks(X: Any) -> tuple[list[Any], list[int]]:
+    """A `Delayed` for each stretch of a Dask array's or DataFrame's rows, and their lengths."""
+    if hasattr(X, "columns"):
+        return X.to_delayed(), X.map_partitions(len).compute().tolist()
+    rows = check_rows(Header(), X, reset=True)
+    return list(rows.to_delayed().ravel()), list(rows.chunks[0])
+
+
+def _as_floats(derive: Callable[[Any, int], np.ndarray], chunk: Any, first: int) -> np.ndarray:
+    return derive(chunk, first).astype(np.float64, copy=False)
+
+
 def labels_of(positions: Any, classes: np.ndarray) -> Any:
     """classes[positions], lazily for a Dask array."""
     if isinstance(positions, np.ndarray):
@@ -198,7 +243,7 @@ def map_rows(
 
     Blocks of X arrive in `float_dtype`. A Dask array gives a lazy result.
     """
-    if not isinstance(X, np.ndarray):
+    if not isinstance(X, np.ndarray | Derived):
         task = partial(_map_chunk, fill, (shape, dtype, row_work, n_jobs, float_dtype, *options))
         meta = np.empty((0, *shape), dtype)
         chunks, lost_axes = (X.chunks[0], *shape), () if shape else 1
@@ -208,7 +253,7 @@ def map_rows(
     if is_small(n_rows * row_work, 8 * X.size):
         out = np.empty((n_rows, *shape) if shape else n_rows, dtype)
         if n_rows:  # a Dask array may have empty chunks
-            fill(row_major(X, float_dtype), out, *options)
+            fill(row_major(X[:], float_dtype), out, *options)
         return out
     check_memory(8 * n_rows * (shape[0] if shape else 1), "The result")
     out = np.empty((n_rows, *shape), dtype)
@@ -223,7 +268,7 @@ def _map_chunk(fill: Callable[..., Any], arguments: tuple, X: np.ndarray) -> np.
 
 def _fill_span(
     fill: Callable[..., Any],
-    X: np.ndarray,
+    X: np.ndarray | Derived,
     out: np.ndarray,
     dtype: Any,
     options: tuple,

@@ -1,12 +1,16 @@
 """Sequences as users give them, checked and laid end to end."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastkernels.engine.blocks import Data
 from fastkernels.engine.gate import Header, check_rows, is_pandas, unmasked
+from fastkernels.engine.groups import Grouping, group_rows, sequence_weights
+from fastkernels.engine.memory import check_memory
+from fastkernels.engine.named_columns import BadValueError
 from fastkernels.engine.rows import LARGEST_COPY_BYTES
 
 UNKNOWN = -1
@@ -33,30 +37,35 @@ class Joined:
 
 
 class Lagged:
-    """Rows that each go on with the steps before them, or NaN before their sequence began."""
+    """Observations that each go on with those before them, or NaN before their sequence began.
 
-    def __init__(self, X: Any, bounds: np.ndarray, lags: int) -> None:
-        self.X, self.bounds, self.lags = X, bounds, lags
-        self.shape = (len(X), (1 + lags) * X.shape[1])
+    The last `n_covariates` columns of X follow them, as they are.
+    """
+
+    def __init__(self, X: Any, bounds: np.ndarray, lags: int, n_covariates: int = 0) -> None:
+        self.X, self.bounds, self.lags, self.n_features = X, bounds, lags, X.shape[1] - n_covariates
+        self.shape = (len(X), (1 + lags) * self.n_features + n_covariates)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        start, stop, _ = rows.indices(len(self))
+        (start, stop, _), d = rows.indices(len(self)), self.n_features
         first, steps = max(start - self.lags, 0), np.arange(start, stop)
-        wanted = steps[:, None] - np.arange(1 + self.lags)
-        lagged = np.asarray(self.X[first:stop], np.float64).take(wanted - first, 0, mode="clip")
+        wanted, X = steps[:, None] - np.arange(1 + self.lags), self.X[first:stop]
+        lagged = np.asarray(X[:, :d], np.float64).take(wanted - first, 0, mode="clip")
         lagged[wanted < self.bounds[self.bounds.searchsorted(steps, "right") - 1, None]] = np.nan
-        return lagged.reshape(len(steps), -1)
+        return np.hstack([lagged.reshape(len(steps), -1), X[start - first :, d:]])
 
 
 class Sequences:
     """Sequences that this process can address. As `Data`, they are a single block.
 
-    Sequence s is the rows bounds[s]:bounds[s + 1] of X, and `states` may label each row.
+    Sequence s is the rows bounds[s]:bounds[s + 1] of X, and `states` may label each row. X is an
+    array, or gives one for a slice of rows.
     """
 
+    n_features: int | None = None  # of an observation, if lags or covariates follow it in X
     weights: np.ndarray | None = None  # one for each sequence
     covariates: Any = None  # of the transitions, for each row; NaN only where a sequence begins
     ends: np.ndarray | None = None  # a mask of the states in which a sequence may end
@@ -65,7 +74,7 @@ class Sequences:
 
     def __init__(
         self,
-        X: np.ndarray | Joined | Lagged,
+        X: Any,
         bounds: np.ndarray,
         states: np.ndarray | None = None,
         n_jobs: int | None = None,
@@ -97,17 +106,41 @@ class Sequences:
 
     def select(self, chosen: np.ndarray) -> "Sequences":
         """The sequences for which `chosen` is true."""
+        if not chosen.any():
+            return Sequences(np.empty((0, 0)), np.zeros(1, np.int64))
         starts, stops = self.bounds[:-1][chosen], self.bounds[1:][chosen]
-        arrays = [
-            self.X[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)
-        ]
-        return Sequences(*_end_to_end(arrays, len(self.X)), n_jobs=self.n_jobs)
+        spans = list(map(slice, starts.tolist(), stops.tolist()))
+        X, bounds = _end_to_end([self.X[span] for span in spans], len(self.X))
+        twin = self.replace(X=X, bounds=bounds, order=None)
+        for name in ("states", "covariates"):
+            if (values := getattr(self, name)) is not None:
+                setattr(twin, name, np.concatenate([values[span] for span in spans]))
+        for name in ("weights", "ids"):
+            if (values := getattr(self, name)) is not None:
+                setattr(twin, name, values[chosen])
+        return twin
 
-    def lagged(self, lags: int) -> "Sequences":
-        """The same sequences, for a distribution that sees so many earlier steps."""
-        if not lags:
+    def weighted(self, weights: np.ndarray | None) -> "Sequences":
+        """With these weights, and without the sequences that have none."""
+        if weights is None:
             return self
-        return self.replace(X=Lagged(self.X, self.bounds, lags))
+        twin = self.replace(weights=weights)
+        return twin if weights.all() else twin.select(weights > 0)
+
+    def lagged(self, lags: int, n_covariates: int = 0) -> "Sequences":
+        """The same sequences, for a distribution that sees so many earlier steps."""
+        n_features = self.X.shape[1] - n_covariates
+        X = Lagged(self.X, self.bounds, lags, n_covariates) if lags else self.X
+        is_small = 8 * len(X) * X.shape[1] <= LARGEST_COPY_BYTES
+        return self.replace(X=X[:] if is_small else X, n_features=n_features)
+
+    def as_given(self, values: np.ndarray) -> np.ndarray:
+        """Values for each step, in the order of the user's rows."""
+        if self.order is None:
+            return values
+        placed = np.empty_like(values)
+        placed[self.order] = values
+        return placed
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """Values for each row, as one array for each sequence."""
@@ -129,12 +162,12 @@ class DataSize(NamedTuple):
         n_sequences, n_steps, n_labelled, widths = totals
         if len(set(widths)) > 1:
             raise ValueError(f"The sequences differ in their columns: {sorted(set(widths))}.")
-        return cls(n_sequences, n_steps, n_labelled, widths[0] // (1 + lags))
+        return cls(n_sequences, n_steps, n_labelled, widths[0])
 
 
 def _count(part: Sequences) -> tuple[int, int, int, list[int]]:
     labelled = 0 if part.states is None else int(np.count_nonzero(part.states != UNKNOWN))
-    return len(part), len(part.X), labelled, [part.X.shape[1]]
+    return len(part), len(part.X), labelled, [part.n_features or part.X.shape[1]]
 
 
 def is_collection(X: Any, n_features: int | None = None) -> bool:
@@ -167,21 +200,62 @@ def check_sequences(
     X: Any,
     lengths: Any = None,
     states: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
     *,
+    design: Any = None,
     reset: bool = False,
     n_features: int | None = None,
 ) -> Sequences:
-    """`X, lengths`, a list of sequences or a 3-D array, with its columns recorded or checked."""
+    """A table with `lengths` or `groups`, a list of sequences, or a 3-D array.
+
+    The columns are recorded (`reset`) or checked. A `Design`, if there is one, reads them.
+    """
+    if groups is not None and lengths is not None:
+        raise ValueError("Pass lengths or groups, not both.")
     if is_collection(X, n_features):
-        if lengths is not None:
-            raise ValueError("Pass lengths only with one 2-D array, not with a list of sequences.")
-        rows, bounds = check_collection(estimator, X, reset)
+        if lengths is not None or groups is not None:
+            raise ValueError(
+                "Pass lengths or groups only with one 2-D array, not with a list of sequences."
+            )
+        rows, bounds = check_collection(estimator, X, reset, design)
+        grouping = Grouping(bounds)
+    elif groups is not None:
+        X, grouping = group_rows(X, groups)
+        rows = _read(estimator, X, reset, design, grouping.steps)
     else:
-        rows = check_rows(estimator, as_columns(X), reset=reset)
-        bounds = check_lengths(lengths, len(rows))
+        rows = _read(estimator, X, reset, design, design and partial(_steps, lengths, X))
+        grouping = Grouping(check_lengths(lengths, len(rows)))
     if states is not None:
-        states = _check_states(states, bounds, estimator.n_components)
-    return Sequences(rows, bounds, states, estimator.n_jobs)
+        states = _check_states(states, grouping.bounds, estimator.n_components)
+    if (order := grouping.order) is not None:
+        check_memory(16 * rows.size, "Gathering each id's rows")
+        rows, states = rows[:].take(order, axis=0), None if states is None else states[order]
+    sequences = Sequences(rows, grouping.bounds, states, estimator.n_jobs)
+    sequences.order, sequences.ids = order, grouping.ids
+    if sample_weight is None:
+        return sequences
+    return sequences.weighted(sequence_weights(sample_weight, grouping))
+
+
+def _steps(lengths: Any, X: Any, rows: np.ndarray) -> np.ndarray:
+    return rows if lengths is None else Grouping(check_lengths(lengths, len(X))).steps(rows)
+
+
+def _read(estimator: Any, X: Any, reset: bool, design: Any, step_of: Any = np.asarray) -> Any:
+    if design is not None:
+        return design.rows(estimator, X, reset=reset, step_of=step_of)
+    if type(X) is not np.ndarray and not reset:
+        X = fitted_columns(estimator, X)
+    return check_rows(estimator, as_columns(X), reset=reset)
+
+
+def fitted_columns(estimator: Any, X: Any) -> Any:
+    """The columns of the fit, if X is a frame that has them among others or in another order."""
+    if hasattr(X, "columns") and hasattr(estimator, "feature_names_in_"):
+        names, given = estimator.feature_names_in_.tolist(), list(X.columns)
+        return X[names] if given != names and set(names) <= set(given) else X
+    return X
 
 
 def as_columns(X: Any) -> Any:
@@ -224,27 +298,30 @@ def check_lengths(lengths: Any, n_rows: int) -> np.ndarray:
     return bounds
 
 
-def check_collection(estimator: Any, X: Any, reset: bool) -> tuple[Any, np.ndarray]:
+def check_collection(
+    estimator: Any, X: Any, reset: bool, design: Any = None
+) -> tuple[Any, np.ndarray]:
     """The rows of several sequences, and their bounds."""
     if not isinstance(X, list | tuple) and np.ndim(X) in (0, 2):
         raise ValueError("X must be a list of sequences, each of steps × features, not one table.")
-    if isinstance(X, np.ndarray) and X.ndim == 3 and X.size and X.flags.c_contiguous:
+    if isinstance(X, np.ndarray) and X.ndim == 3 and X.size and X.flags.c_contiguous and not design:
         rows = check_rows(estimator, X.reshape(-1, X.shape[2]), reset=reset)
         return rows, np.arange(len(X) + 1) * X.shape[1]
     if not len(X):
         raise ValueError("X holds no sequences.")
     arrays: list[np.ndarray] = []
     for number, sequence in enumerate(X):
-        is_plain = type(sequence) is np.ndarray and sequence.dtype.kind in "fiub"
+        is_plain = not design and type(sequence) is np.ndarray and sequence.dtype.kind in "fiub"
         if number and is_plain and sequence.shape[1:] == arrays[0].shape[1:] and len(sequence):
             arrays.append(sequence)
             continue
         try:
-            arrays.append(check_rows(estimator, as_columns(sequence), reset=reset and not number))
+            arrays.append(_read(estimator, sequence, reset and not number, design))
             if arrays[-1].shape[1] != arrays[0].shape[1]:
                 raise ValueError(f"it has {arrays[-1].shape[1]} columns, not {arrays[0].shape[1]}.")
         except ValueError as error:
-            raise ValueError(f"Sequence {number} cannot be used: {error}") from error
+            kind = BadValueError if isinstance(error, BadValueError) else ValueError
+            raise kind(f"Sequence {number} cannot be used: {error}") from error
     return _end_to_end(arrays)
 
 

@@ -6,10 +6,13 @@ from fastkernels.hmm.classifier import HMMClassifier
 from fastkernels.hmm.gaussian import GaussianHMM
 from fastkernels.hmm.general import HMM
 from fastkernels.hmm.gmm import GMMHMM
+from fastkernels.hmm.multinomial import MultinomialHMM
 from fastkernels.hmm.online import OnlineFilter
 from fastkernels.hmm.poisson import PoissonHMM
 
+COVARIANCE_TYPES = frozenset(("spherical", "diag", "full", "tied"))  # hmmlearn's
+
 __all__ = [
-    "GMMHMM", "HMM", "BaseHMM", "CategoricalHMM", "GaussianHMM", "HMMClassifier",
-    "OnlineFilter", "PoissonHMM",
+    "COVARIANCE_TYPES", "GMMHMM", "HMM", "BaseHMM", "CategoricalHMM", "GaussianHMM",
+    "HMMClassifier", "MultinomialHMM", "OnlineFilter", "PoissonHMM",
 ]  # fmt: skip

@@ -1,11 +1,12 @@
 """What every hidden Markov model shares. A subclass says which distribution its states have."""
 
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkernels.distributions.base import Distribution
+from fastkernels.distributions.by_column import as_family
 from fastkernels.engine.blocks import Data
 from fastkernels.engine.checks import (
     check_choice,
@@ -14,28 +15,27 @@ from fastkernels.engine.checks import (
     check_number,
     check_probabilities,
 )
-from fastkernels.engine.cluster import ClusterData
-from fastkernels.engine.distributed import is_distributed, lazily, parts_of, record_columns
+from fastkernels.engine.distributed import is_distributed
 from fastkernels.engine.estimator import all_or_nothing, check_fitted
 from fastkernels.engine.memo import memo_of
 from fastkernels.engine.memory import check_memory
-from fastkernels.engine.sequences import DataSize, check_sequences
+from fastkernels.engine.sequences import DataSize, Sequences
 from fastkernels.fitting.credit import still_unearned
 from fastkernels.fitting.hmm import E_STEPS
 from fastkernels.fitting.stopping import check_effort, is_auto
 from fastkernels.fitting.transitions import TOPOLOGIES
 from fastkernels.hmm.inference import DECODERS, HMMInference
+from fastkernels.hmm.monitor import Monitored
 from fastkernels.hmm.reading import HMMReading
-from fastkernels.hmm.start_values import StartValues
 from fastkernels.hmm.streaming import HMMStreaming
-from fastkernels.hmm.training import fit_models, warn_about
+from fastkernels.hmm.training import Training, fit_models, warn_about
 from fastkernels.trellis import queries
 from fastkernels.trellis.chain import IMPLEMENTATIONS, Chain
 from fastkernels.trellis.emissions import Prepared
 
 CHAIN_PARAMETERS = {"s": "startprob_", "t": "transmat_"}
 _SETTINGS_THAT_PREPARE = (
-    "n_components", "n_features", "n_mix", "covariance_type", "implementation", "n_jobs",
+    "n_components", "n_features", "n_mix", "covariance_type", "rank", "implementation", "n_jobs",
 )  # fmt: skip
 # What subclasses override in hmmlearn, or did in release 0.1. Nothing here would call them.
 _FOREIGN_HOOKS = (
@@ -50,18 +50,7 @@ _FOREIGN_HOOKS = (
 )  # fmt: skip
 
 
-class Monitor(NamedTuple):
-    """How the last fit went, under hmmlearn's names."""
-
-    tol: float | str
-    n_iter: int
-    verbose: int
-    history: list[float]
-    iter: int
-    converged: bool
-
-
-class BaseHMM(HMMInference, HMMReading, HMMStreaming, StartValues):
+class BaseHMM(HMMInference, HMMReading, HMMStreaming, Monitored):
     """A hidden Markov model, less its emissions.
 
     Parameters
@@ -170,54 +159,71 @@ class BaseHMM(HMMInference, HMMReading, HMMStreaming, StartValues):
         self.n_jobs = n_jobs
 
     @all_or_nothing
-    def fit(self, X: Any, lengths: ArrayLike | None = None, states: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        lengths: ArrayLike | None = None,
+        states: Any = None,
+        *,
+        groups: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
         """Train the model.
 
         Parameters
         ----------
-        X : array of shape (n_steps, n_features), list of such arrays, or Dask collection of them
+        X : table of shape (n_steps, n_features), list of such tables, or Dask collection of them
             NaN marks a missing value. A memory map is read block by block.
         lengths : array of int, optional
             The lengths of the sequences in a 2-D X.
         states : array of shape (n_steps,) or list of arrays, optional
             Each step's state, or -1 or NaN where it is unknown. If all are known, the fit counts.
+        groups : column name or array of shape (n_steps,), optional
+            In place of `lengths`, each row's id. Other methods remember a name.
+        sample_weight : array of shape (n_sequences,), or dict or Series by id, optional
+            A sequence of weight 3 counts as three copies.
         """
         self._check_settings()
-        if is_distributed(X):
-            data: Data = ClusterData(
-                parts_of(self, X, lengths, states, lags=self._lags, reset=True)
-            )
-            record_columns(self, data)
-        else:
-            data = check_sequences(self, X, lengths, states, reset=True).lagged(self._lags)
-        fit_models([self], [data], self.n_jobs, self.verbose)
+        data = self._training_data(X, lengths, states, groups, sample_weight)
+        try:
+            fit_models([self], [data], self.n_jobs, self.verbose)
+        except ValueError:
+            self._name_bad_value(self._untrained(), X, lengths, groups)
+            raise
         warn_about([self], [""])
-        self._note_training(X, lengths=lengths, states=states)
+        self._note_training(data)
         return self
 
+    def _training(self, data: Data, is_class: bool) -> Any:
+        """The runs of a fit, and a `finish` that turns the best into attributes."""
+        return Training(self, data, is_class)
+
     @property
-    def monitor_(self) -> Monitor:
-        history = list(map(float, self.__dict__.get("history_", ())))
-        converged = self.__dict__.get("converged_", False)
-        return Monitor(self.tol, self.n_iter, self.verbose, history, len(history), converged)
+    def n_features(self) -> Any:
+        """As set or learned, or else the width of the parameters that were assigned."""
+        state = self.__dict__
+        assigned = (state.get(name) for name in ("means_", "lambdas_", "emissionprob_"))
+        widths = (np.shape(values)[-1] for values in assigned if np.ndim(values))
+        stated = state.get("n_features")
+        return next(widths, None) if stated is None else stated
 
-    def aic(self, X: Any, lengths: ArrayLike | None = None) -> float:
+    @n_features.setter
+    def n_features(self, value: Any) -> None:
+        self.__dict__["n_features"] = value
+
+    def aic(self, X: Any, lengths: ArrayLike | None = None, *, groups: Any = None) -> float:
         """Akaike's information criterion. Lower is better, and a collapsed fit never wins."""
-        return self._deviance(X, lengths)[0] + 2 * self._n_free_parameters()
+        return self._deviance(X, lengths, groups)[0] + 2 * self._n_free_parameters()
 
-    def bic(self, X: Any, lengths: ArrayLike | None = None) -> float:
+    def bic(self, X: Any, lengths: ArrayLike | None = None, *, groups: Any = None) -> float:
         """The Bayesian information criterion. Lower is better, and a collapsed fit never wins."""
-        deviance, n_steps = self._deviance(X, lengths)
+        deviance, n_steps = self._deviance(X, lengths, groups)
         return deviance + self._n_free_parameters() * float(np.log(n_steps))
 
-    def _deviance(self, X: Any, lengths: Any) -> tuple[float, int]:
-        if is_distributed(X):
-            score = self.score(X, lengths)
-            n_steps = lazily(lambda part: [len(part.X)], parts_of(self, X)).sum().compute()
-        else:
-            sequences = self._sequences(model := self._prepared(), X, lengths)
-            score, n_steps = float(queries.scores(model, sequences).sum()), len(sequences.X)
-        return -2 * (score - still_unearned(self) * n_steps), n_steps
+    def _deviance(self, X: Any, lengths: Any, groups: Any) -> tuple[float, int]:
+        totals = self._per_sequence(_scores_and_lengths, X, lengths, None, groups)
+        score, n_steps = totals.sum().compute() if is_distributed(X) else totals.sum(axis=0)
+        return -2 * float(score - still_unearned(self) * n_steps), n_steps
 
     def _covariances(self) -> Any:
         return getattr(self._distribution(self.__dict__), "covariances", ())
@@ -232,8 +238,12 @@ class BaseHMM(HMMInference, HMMReading, HMMStreaming, StartValues):
         """
         raise TypeError("BaseHMM has no emissions. Use HMM, with a Distribution.")
 
+    def _untrained(self) -> Distribution:
+        return as_family(self._family({}, None), self._labels)
+
     def _distribution(self, values: dict[str, Any], n_features: int | None = None) -> Distribution:
         family, names = self._family(values, n_features), self._distribution_names
+        family = as_family(family, self._labels) if self._labels else family
         frozen = self._frozen() if n_features else {}
         family.frozen = {p: frozen[names[p]] for p in family.parameters if names[p] in frozen}
         family.public_names = names
@@ -243,10 +253,15 @@ class BaseHMM(HMMInference, HMMReading, HMMStreaming, StartValues):
         """For each attribute that is not trained in every state, a mask of those that keep it."""
         n, trained = self.n_components, self._trained
         untrained = (name for letter, name in self._parameters.items() if letter not in trained)
-        frozen = check_frozen(self.frozen, self._parameters.values(), n)
-        if unset := frozen.keys() - (self._start_values() if frozen else ()):
-            raise ValueError(f"{min(unset)} is frozen, so assign its values before the fit.")
+        has_values = self._freezable() if self.frozen else {}
+        frozen = check_frozen(self.frozen, has_values, n)
+        if unset := [name for name in frozen if not has_values[name]]:
+            raise ValueError(f"{unset[0]} is frozen, so give its values before the fit.")
         return frozen | {name: np.ones(n, bool) for name in untrained}
+
+    def _freezable(self) -> dict[str, bool]:
+        """The names that `frozen` may hold, and whether each has values to keep."""
+        return {name: name in self._start_values() for name in self._parameters.values()}
 
     def _start(self, size: DataSize) -> tuple[dict[str, Any], Distribution]:
         """The attributes that a fit starts from, and the distribution with them."""
@@ -260,7 +275,7 @@ class BaseHMM(HMMInference, HMMReading, HMMStreaming, StartValues):
     def _edits_suit(self, n_features: int) -> bool:
         edits = self.__dict__.get("_edits", {})
         by_column = {"means_", "lambdas_"}
-        if self.__dict__.get("covariance_type") != "spherical":
+        if self.__dict__.get("covariance_type") not in ("spherical", "EII", "VII"):
             by_column.add("covars_")
         return all(np.shape(edits[n][0])[-1:] == (n_features,) for n in by_column & edits.keys())
 
@@ -323,3 +338,7 @@ class BaseHMM(HMMInference, HMMReading, HMMStreaming, StartValues):
                 raise ValueError(
                     f"{name} must be letters from {''.join(self._parameters)!r}; got {letters!r}."
                 )
+
+
+def _scores_and_lengths(model: Prepared, sequences: Sequences) -> np.ndarray:
+    return np.column_stack([queries.scores(model, sequences), np.diff(sequences.bounds)])

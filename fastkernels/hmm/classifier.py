@@ -7,12 +7,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from fastkernels.distributions.categorical import Categorical, CategoricalEmissions, count_symbols
+from fastkernels.distributions.design import Design
 from fastkernels.engine.checks import check_n_jobs, check_probabilities
 from fastkernels.engine.distributed import is_distributed
 from fastkernels.engine.estimator import Estimator, all_or_nothing, check_fitted
 from fastkernels.engine.scores import Classifier
 from fastkernels.engine.sequences import Sequences, check_collection
-from fastkernels.engine.targets import check_classes, class_priors, encode_labels
+from fastkernels.engine.targets import check_classes, check_weights, class_priors, encode_labels
 from fastkernels.fitting.steps import Steps
 from fastkernels.hmm.base import BaseHMM
 from fastkernels.hmm.gaussian import GaussianHMM
@@ -65,17 +66,22 @@ class HMMClassifier(Classifier, Estimator):
         self.verbose = verbose
 
     @all_or_nothing
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit each class's model to its own sequences. `y` has a label for each sequence."""
         template = self._template()
-        sequences = self._checked(X, template, reset=True)
+        self._check_local(X)
+        template._learn_labels(X)
+        design = template._training_design()
+        sequences = self._checked(X, template, design, reset=True)
+        sequences.weights = check_weights(sample_weight, len(sequences))
         self.classes_, groups = encode_labels(y, len(sequences))
-        self.priors_ = class_priors(self.priors, np.bincount(groups))
+        self.priors_ = class_priors(self.priors, np.bincount(groups, sequences.weights))
         _share_symbols(template, sequences)
         self.models_ = [clone(template) for _ in self.classes_]
-        datasets = [
-            sequences.select(groups == g).lagged(template._lags) for g in range(len(self.classes_))
-        ]
+        for model in self.models_:
+            model._labels = dict(template._labels)
+        members = (sequences.select(groups == g) for g in range(len(self.classes_)))
+        datasets = [_arranged(design, own.weighted(own.weights)) for own in members]
         fit_models(self.models_, list(datasets), template.n_jobs, self.verbose or template.verbose)
         warn_about(self.models_, [f"Class {label!r}: " for label in self.classes_.tolist()])
         return self
@@ -84,7 +90,10 @@ class HMMClassifier(Classifier, Estimator):
         """log p(sequence | class) as sequences × classes, without the priors."""
         check_fitted(self, "models_")
         check_classes(self.classes_, len(self.models_))
-        sequences = self._checked(X, self.models_[0], reset=False)
+        self._check_local(X)
+        if design := self.models_[0]._design():  # new labels say nothing for one class or another
+            design = design._replace(ignores_new_labels=True)
+        sequences = _arranged(design, self._checked(X, self.models_[0], design, reset=False))
         return np.column_stack([_scores(model._prepared(), sequences) for model in self.models_])
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -118,14 +127,21 @@ class HMMClassifier(Classifier, Estimator):
         template._check_settings()
         return template
 
-    def _checked(self, X: Any, model: BaseHMM, reset: bool) -> Sequences:
+    def _check_local(self, X: Any) -> None:
         check_n_jobs(self.n_jobs)
         if is_distributed(X):
             raise ValueError(
                 "HMMClassifier takes local sequences. With Dask, fit an HMM per class."
             )
-        rows, bounds = check_collection(self, X, reset)
-        return Sequences(rows, bounds, n_jobs=model.n_jobs if self.n_jobs is None else self.n_jobs)
+
+    def _checked(self, X: Any, model: BaseHMM, design: Design | None, reset: bool) -> Sequences:
+        rows, bounds = check_collection(self, X, reset, design)
+        n_jobs = model.n_jobs if self.n_jobs is None else self.n_jobs
+        return Sequences(rows, bounds, n_jobs=n_jobs).replace(ends=model._ends())
+
+
+def _arranged(design: Design | None, sequences: Sequences) -> Sequences:
+    return sequences if design is None else design.arranged(sequences)
 
 
 def _share_symbols(template: BaseHMM, sequences: Sequences) -> None:
@@ -140,4 +156,4 @@ def _scores(model: Prepared, sequences: Sequences) -> np.ndarray:
     chain, emissions = model
     if isinstance(emissions, CategoricalEmissions):
         emissions = emissions.ignoring_new_symbols()  # they say nothing for one class or another
-    return queries.scores(Prepared(chain, emissions), sequences.lagged(emissions.lags))
+    return queries.scores(Prepared(chain, emissions), sequences)

@@ -2,11 +2,13 @@
 
 from typing import Any, ClassVar
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from fastkernels.distributions.base import Distribution, check_distribution, learned_copy
+from fastkernels.distributions.base import Distribution
+from fastkernels.distributions.by_column import as_family, by_column, learned_emissions
+from fastkernels.distributions.design import Design
 from fastkernels.engine.estimator import check_fitted
+from fastkernels.engine.memo import memo_of
 from fastkernels.hmm.base import CHAIN_PARAMETERS, BaseHMM
 from fastkernels.trellis.emissions import Prepared
 
@@ -16,14 +18,14 @@ class HMM(BaseHMM):
 
     Parameters
     ----------
-    emissions : Distribution
-        With any parameters that are to start from.
+    emissions : Distribution, or dict from a column's name (or a tuple of names) to one
+        With any parameters that are to start from. A dict ignores the columns that it leaves out.
     params, init_params : str
         "e" stands for `emissions_`. See `BaseHMM` for these and the other parameters.
 
     Attributes
     ----------
-    emissions_ : Distribution
+    emissions_ : Distribution or dict
         A copy of `emissions` with the learned parameters.
 
     Examples
@@ -34,12 +36,14 @@ class HMM(BaseHMM):
     """
 
     _parameters: ClassVar = CHAIN_PARAMETERS | {"e": "emissions_"}
-    emissions_: Distribution
+    _numbers_are_labels: ClassVar = True
+    emissions_: Any
 
     def __init__(
         self,
         n_components: int,
-        emissions: Distribution,
+        emissions: Distribution | dict[Any, Distribution],
+        transitions: Any = None,
         *,
         startprob_prior: ArrayLike | None = None,
         transmat_prior: ArrayLike | None = None,
@@ -65,37 +69,69 @@ class HMM(BaseHMM):
             end_states=end_states, n_jobs=n_jobs,
         )  # fmt: skip
         self.emissions = emissions
+        self.transitions = transitions
 
     @property
     def _lags(self) -> int:  # type: ignore[override]
-        return check_distribution(self._start_values().get("emissions_", self.emissions)).lags
+        return self._untrained().lags
 
     def _shaping(self) -> tuple:
-        return self.n_components, type(self.emissions).__name__, repr(vars(self.emissions))
+        parts = by_column(as_family(self.emissions)).items()
+        return self.n_components, *(repr((key, type(p).__name__, vars(p))) for key, p in parts)
 
     def _edits_suit(self, n_features: int) -> bool:
-        edited = self._start_values().get("emissions_", self.emissions)
-        sized = check_distribution(edited).sized(self.n_components)
+        sized = self._untrained().sized(self.n_components)
         return vars(sized).get("n_features", n_features) == n_features
 
+    def _family(self, values: dict[str, Any], n_features: int | None) -> Distribution:
+        return as_family(values.get("emissions_", self.emissions), self._labels)
+
+    def _untrained(self) -> Distribution:
+        return self._family(self._start_values(), None)
+
     def _distribution(self, values: dict[str, Any], n_features: int | None = None) -> Distribution:
-        family = check_distribution(values.get("emissions_", self.emissions))
-        frozen = (
-            {}
-            if "e" in self._trained
-            else dict.fromkeys(family.parameters, np.ones(self.n_components, bool))
-        )
-        return family.replace(frozen=frozen).sized(self.n_components)
+        family = self._family(values, None)
+        if n_features:
+            frozen = self._frozen()
+            masks = {name: frozen.get("emissions_", frozen.get(name)) for name in family.parameters}
+            family = family.replace(frozen={p: m for p, m in masks.items() if m is not None})
+        return family.sized(self.n_components)
+
+    def _freezable(self) -> dict[str, bool]:
+        unset, names = (family := self._untrained()).unset(), super()._freezable()
+        return names | {"emissions_": not unset} | {p: p not in unset for p in family.parameters}
 
     def _attributes(self, distribution: Distribution) -> dict[str, Any]:
         values = self._start_values(with_edits=self._edits_suit(distribution.n_features))
-        emissions = learned_copy(values.get("emissions_", self.emissions), distribution)
+        emissions = learned_emissions(self._family(values, None), distribution)
         return {"emissions_": emissions, "n_collapsed_": distribution.n_collapsed}
 
+    def _design_for(self, family: Distribution) -> Design:
+        return Design(family, tuple(getattr(self.transitions, "covariate_names", ())))
+
+    def _design(self) -> Design | None:
+        return self._ready()[1]
+
+    def _training_design(self) -> Design | None:
+        return self._design_for(self._untrained()).unless_plain()
+
     def _prepared(self) -> Prepared:
-        """Nothing is remembered, since any attribute of the distribution may matter."""
+        return self._ready()[0]
+
+    def _ready(self) -> tuple[Prepared, Design | None]:
+        """Made again only when a value has changed, even in place."""
+        state = self.__dict__
+        parts = [
+            state.get("emissions_", self.emissions),
+            state.get("transitions_", self.transitions),
+        ]
+        settings = self.n_components, self.implementation, self.n_jobs
+        chain = [state.get(name) for name in CHAIN_PARAMETERS.values()]
+        return memo_of(self).by_content(self._make_ready, (*settings, *chain, *parts, dict(self._labels)))
+
+    def _make_ready(self) -> tuple[Prepared, Design | None]:
         for name in CHAIN_PARAMETERS.values():
             check_fitted(self, name)
-        if check_distribution(self.__dict__.get("emissions_", self.emissions)).unset():
+        if (family := self._family(vars(self), None)).unset():
             check_fitted(self, "emissions_")
-        return self._prepare()
+        return self._prepare(), self._design_for(family.sized(self.n_components)).unless_plain()

@@ -8,53 +8,69 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkernels.engine.checks import check_choice, check_number, random_generator
-from fastkernels.engine.distributed import is_distributed, lazily, parts_of
+from fastkernels.engine.distributed import is_distributed, lazily
 from fastkernels.engine.gate import Header
 from fastkernels.engine.memory import check_memory
-from fastkernels.engine.sequences import Sequences, check_sequences, is_collection
+from fastkernels.engine.sequences import Sequences, is_collection
+from fastkernels.hmm.inputs import HMMInput
 from fastkernels.hmm.online import OnlineFilter
 from fastkernels.trellis import queries
 from fastkernels.trellis.emissions import Prepared
 
 Query = Callable[[Prepared, Sequences], Any]
+Lengths = ArrayLike | None
 DECODERS: dict[str, Query] = {"viterbi": queries.viterbi_paths, "map": queries.map_paths}
 
 
-class HMMInference:
+class HMMInference(HMMInput):
     """Scoring, decoding, filtering, forecasting and sampling.
 
-    `X, lengths` may be a 2-D array and the lengths of the sequences in it, a list of 2-D arrays, or
-    a 3-D array. Results for each step come end to end. A Dask bag of sequences, or a list of
+    X may be a table with `lengths` or `groups`, a list of tables, or a 3-D array. Results for each
+    step follow the rows of X, and results for each sequence the order in which they first appear.
+    `states` fixes the states of some steps, as in `fit`. A Dask bag of sequences, or a list of
     delayed ones, gives a lazy bag with a result for each sequence.
     """
 
     algorithm: str
     random_state: Any
-    n_jobs: int | None
     transmat_: np.ndarray
 
     def _prepared(self) -> Prepared:
         raise NotImplementedError
 
-    def score(self, X: Any, lengths: ArrayLike | None = None) -> float:
+    def score(
+        self, X: Any, lengths: Lengths = None, *, groups: Any = None, states: Any = None
+    ) -> float:
         """The log-likelihood of all the sequences, or -inf if the model cannot produce them."""
-        total = self.score_sequences(X, lengths).sum()
+        total = self._per_sequence(queries.scores, X, lengths, states, groups).sum()
         return float(total.compute() if is_distributed(X) else total)
 
-    def score_sequences(self, X: Any, lengths: ArrayLike | None = None) -> np.ndarray:
+    def score_sequences(
+        self, X: Any, lengths: Lengths = None, *, groups: Any = None, states: Any = None
+    ) -> np.ndarray:
         """The log-likelihood of each sequence."""
-        return self._per_sequence(queries.scores, X, lengths)
+        return self._per_sequence(queries.scores, X, lengths, states, groups)
 
-    def score_samples(self, X: Any, lengths: ArrayLike | None = None) -> tuple[float, np.ndarray]:
+    def score_samples(
+        self, X: Any, lengths: Lengths = None, *, groups: Any = None, states: Any = None
+    ) -> tuple[float, np.ndarray]:
         """The log-likelihood, and the posteriors that `predict_proba` gives."""
-        return self._per_step(queries.posteriors, X, lengths)
+        return self._per_step(queries.posteriors, X, lengths, states, groups)
 
-    def predict_proba(self, X: Any, lengths: ArrayLike | None = None) -> np.ndarray:
+    def predict_proba(
+        self, X: Any, lengths: Lengths = None, *, groups: Any = None, states: Any = None
+    ) -> np.ndarray:
         """Each state's probability at each step, given the whole sequence: steps × states."""
-        return self._per_step(queries.posteriors, X, lengths)[1]
+        return self._per_step(queries.posteriors, X, lengths, states, groups)[1]
 
     def decode(
-        self, X: Any, lengths: ArrayLike | None = None, algorithm: str | None = None
+        self,
+        X: Any,
+        lengths: Lengths = None,
+        algorithm: str | None = None,
+        *,
+        groups: Any = None,
+        states: Any = None,
     ) -> tuple[float, np.ndarray]:
         """A score, and a state for each step.
 
@@ -63,54 +79,82 @@ class HMMInference:
         """
         algorithm = algorithm or self.algorithm
         check_choice("algorithm", algorithm, DECODERS)
-        return self._per_step(DECODERS[algorithm], X, lengths)
+        return self._per_step(DECODERS[algorithm], X, lengths, states, groups)
 
-    def predict(self, X: Any, lengths: ArrayLike | None = None) -> np.ndarray:
+    def predict(
+        self, X: Any, lengths: Lengths = None, *, groups: Any = None, states: Any = None
+    ) -> np.ndarray:
         """The states that `decode` gives."""
-        return self.decode(X, lengths)[1]
+        return self.decode(X, lengths, groups=groups, states=states)[1]
 
-    def filter(self, X: Any, lengths: ArrayLike | None = None) -> np.ndarray:
+    def filter(
+        self, X: Any, lengths: Lengths = None, *, groups: Any = None, states: Any = None
+    ) -> np.ndarray:
         """Each state's probability at each step, given only the steps so far: steps × states."""
-        return self._per_step(queries.filtered, X, lengths)[1]
+        return self._per_step(queries.filtered, X, lengths, states, groups)[1]
 
     def online_filter(self) -> OnlineFilter:
         """A filter to feed observations as they arrive. It keeps the present parameters."""
-        return OnlineFilter(self._prepared(), Header.of(self), self.n_jobs)
+        return OnlineFilter(self._prepared(), Header.of(self), self.n_jobs, self._design())
 
-    def forecast(self, X: Any, steps: int = 1, lengths: ArrayLike | None = None) -> np.ndarray:
+    def forecast(
+        self, X: Any, steps: int = 1, lengths: Lengths = None, *, groups: Any = None
+    ) -> np.ndarray:
         """State probabilities for each of the next `steps` steps after X: steps × states.
 
         Several sequences give sequences × steps × states.
         """
-        return self._forecast(X, steps, lengths, observed=False)
+        return self._forecast(X, steps, lengths, groups, observed=False)
 
     def forecast_observations(
-        self, X: Any, steps: int = 1, lengths: ArrayLike | None = None
+        self, X: Any, steps: int = 1, lengths: Lengths = None, *, groups: Any = None
     ) -> np.ndarray:
         """Like `forecast`, for the expected observation, or for each symbol's probability."""
-        return self._forecast(X, steps, lengths, observed=True)
+        return self._forecast(X, steps, lengths, groups, observed=True)
 
     def sample(
-        self, n_samples: int = 1, random_state: Any = None, currstate: int | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """One random sequence, as steps × features, and its states. `currstate` is the first."""
+        self,
+        n_samples: int = 1,
+        random_state: Any = None,
+        currstate: int | None = None,
+        *,
+        covariates: Any = None,
+    ) -> tuple[Any, np.ndarray]:
+        """One random sequence, as steps × features, and its states. `currstate` is the first.
+
+        A model with covariates needs a table of them, with a row for each step.
+        """
         check_number("n_samples", n_samples, 1, whole=True)
-        X, states = self.sample_sequences(1, n_samples, random_state, currstate)
+        X, states = self.sample_sequences(
+            1, n_samples, random_state, currstate, covariates=covariates
+        )
         return X[0], states[0]
 
     def sample_sequences(
-        self, n_sequences: int, n_steps: int, random_state: Any = None, currstate: int | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Random sequences, as sequences × steps × features, and their states."""
-        chain, emissions = self._prepared()
+        self,
+        n_sequences: int,
+        n_steps: int,
+        random_state: Any = None,
+        currstate: int | None = None,
+        *,
+        covariates: Any = None,
+    ) -> tuple[Any, np.ndarray]:
+        """Random sequences, as sequences × steps × features, and their states.
+
+        A model with named columns gives a list of DataFrames.
+        """
+        (chain, emissions), design = self._prepared(), self._design()
         check_number("n_sequences", n_sequences, 1, whole=True)
         check_number("n_steps", n_steps, 1, whole=True)
         if currstate is not None:
             check_number("currstate", currstate, 0, chain.n_states - 1, whole=True)
         check_memory(24 * n_sequences * n_steps * (1 + emissions.n_features), "The sample")
         rng = random_generator(self.random_state if random_state is None else random_state)
+        given = design and design.covariate_rows(covariates, n_steps)
         states = chain.draw(n_sequences, n_steps, rng, currstate)
-        return emissions.draw(states.ravel(), rng).reshape(n_sequences, n_steps, -1), states
+        if design is None:
+            return emissions.draw(states.ravel(), rng).reshape(n_sequences, n_steps, -1), states
+        return design.draw(self, states, given, rng), states
 
     def get_stationary_distribution(self) -> np.ndarray:
         """The long-run share of time in each state. See `MarkovChain.stationary`."""
@@ -120,41 +164,47 @@ class HMMInference:
             self._prepared()
         return MarkovChain(self.transmat_).stationary
 
-    def _forecast(self, X: Any, steps: int, lengths: Any, observed: bool) -> np.ndarray:
+    def _forecast(
+        self, X: Any, steps: int, lengths: Any, groups: Any, observed: bool
+    ) -> np.ndarray:
         check_number("steps", steps, 1, whole=True)
-        forecasts = self._per_sequence(partial(queries.forecasts, steps, observed), X, lengths)
-        several = (
-            lengths is not None or is_distributed(X) or is_collection(X, _width(self._prepared()))
+        query = partial(queries.forecasts, steps, observed)
+        forecasts = self._per_sequence(query, X, lengths, None, groups)
+        is_one = lengths is None and groups is None and not is_distributed(X)
+        is_one = (
+            is_one
+            and len(forecasts) == 1
+            and not is_collection(X, self._prepared().emissions.n_features)
         )
-        return forecasts if several else forecasts[0]
+        return forecasts[0] if is_one else forecasts
 
-    def _sequences(self, model: Prepared, X: Any, lengths: Any) -> Sequences:
-        sequences = check_sequences(self, X, lengths, n_features=_width(model))
-        return sequences.lagged(model.emissions.lags)
-
-    def _per_sequence(self, query: Query, X: Any, lengths: Any) -> Any:
-        model = self._prepared()
+    def _per_sequence(
+        self, query: Query, X: Any, lengths: Any, states: Any = None, groups: Any = None
+    ) -> Any:
         if is_distributed(X):
-            return lazily(
-                partial(_listed, query, model),
-                parts_of(self, X, lengths, lags=model.emissions.lags),
-            )
-        return query(model, self._sequences(model, X, lengths))
+            task = partial(_listed, query, self._prepared())
+            return lazily(task, self._parts(self._design(), X, lengths, states, groups))
+        return self._answer(query, X, lengths, states, groups)[1]
 
-    def _per_step(self, query: Query, X: Any, lengths: Any) -> tuple[Any, Any]:
-        model = self._prepared()
+    def _per_step(
+        self, query: Query, X: Any, lengths: Any, states: Any = None, groups: Any = None
+    ) -> tuple[Any, Any]:
         if is_distributed(X):
-            pairs = lazily(
-                partial(_paired, query, model),
-                parts_of(self, X, lengths, lags=model.emissions.lags),
-            )
+            task = partial(_paired, query, self._prepared())
+            pairs = lazily(task, self._parts(self._design(), X, lengths, states, groups))
             return pairs.pluck(0).sum(), pairs.pluck(1)
-        scores, answers = query(model, self._sequences(model, X, lengths))
-        return float(scores.sum()), answers
+        sequences, (scores, answers) = self._answer(query, X, lengths, states, groups)
+        return float(scores.sum()), sequences.as_given(answers)
 
-
-def _width(model: Prepared) -> int:
-    return model.emissions.n_features // (1 + model.emissions.lags)
+    def _answer(
+        self, query: Query, X: Any, lengths: Any, states: Any, groups: Any
+    ) -> tuple[Sequences, Any]:
+        sequences = self._sequences(model := self._prepared(), X, lengths, states, groups)
+        try:
+            return sequences, query(model, sequences)
+        except ValueError:
+            self._name_bad_value(self._distribution(vars(self)), X, lengths, groups)
+            raise
 
 
 def _listed(query: Query, model: Prepared, sequences: Sequences) -> list[Any]:

@@ -1,12 +1,16 @@
 """Filtering observations as they arrive."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fastkernels.distributions.by_column import by_column
+from fastkernels.distributions.design import Design
 from fastkernels.engine.checks import check_number
 from fastkernels.engine.gate import Header, check_rows, is_pandas, unmasked
-from fastkernels.engine.sequences import Lagged, as_columns
+from fastkernels.engine.sequences import Sequences, as_columns, fitted_columns
 from fastkernels.trellis.emissions import Prepared
 from fastkernels.trellis.online import filter_onward
 
@@ -34,16 +38,22 @@ class OnlineFilter:
     [0.2, 0.8]
     """
 
-    def __init__(self, model: Prepared, header: Header, n_jobs: int | None = None) -> None:
+    def __init__(
+        self,
+        model: Prepared,
+        header: Header,
+        n_jobs: int | None = None,
+        design: Design | None = None,
+    ) -> None:
         self._model, self._header, self._n_jobs = model, header, n_jobs
-        self._chain, self._lags = model.chain, model.emissions.lags
-        self._n_features = model.emissions.n_features // (1 + self._lags)
+        self._chain, self._design = model.chain, design
+        self._n_features = model.emissions.n_features
         self.reset()
 
     def reset(self) -> None:
         """Begin a new sequence."""
         self._log_predicted = self._chain.log_start
-        self._recent = np.empty((0, self._n_features))
+        self._recent: Any = None  # the rows that lags will need
         self.belief: np.ndarray | None = None
         self.log_likelihood, self.n_steps = 0.0, 0
 
@@ -52,40 +62,68 @@ class OnlineFilter:
 
         Returns the state probabilities: one vector, or a row for each step of a chunk.
         """
+        recent = None
+        if self._design is None:
+            rows, is_chunk = self._plain_rows(x)
+        else:
+            table, is_chunk = self._as_table(self._design, x)
+            steps, recent = self._arranged(self._design, table)
+            rows = steps.X
+        beliefs, self._log_predicted, score = filter_onward(
+            self._model, self._log_predicted, rows, self.n_steps, self._n_jobs
+        )
+        self._recent, self.belief = recent, beliefs[-1].copy()
+        self.log_likelihood += score
+        self.n_steps += len(rows)
+        return beliefs if is_chunk else beliefs[0]
+
+    def _plain_rows(self, x: Any) -> tuple[np.ndarray, bool]:
         x = x if type(x) is np.ndarray else self._as_array(x)
         if x.dtype.kind not in "fiub" or x.ndim > 2 or not x.size:
             raise ValueError(f"An update must be numbers in up to two dimensions; got {x!r}.")
         is_chunk = x.ndim == 2 or (x.size > 1 and self._n_features == 1)
-        rows = steps = x.reshape(len(x) if is_chunk else 1, -1)
+        rows = x.reshape(len(x) if is_chunk else 1, -1)
         if rows.shape[1] != self._n_features:
             raise ValueError(
                 f"X has {rows.shape[1]} features, but the model has {self._n_features}."
             )
-        if self._lags:
-            steps = np.vstack([self._recent, rows])
-            rows = Lagged(steps, np.array([0, len(steps)]), self._lags)[len(self._recent) :]
-        beliefs, self._log_predicted, score = filter_onward(
-            self._model, self._log_predicted, rows, self.n_steps, self._n_jobs
+        return rows, is_chunk
+
+    def _as_table(self, design: Design, x: Any) -> tuple[Any, bool]:
+        """And whether it is a chunk. A dict or a Series is one row, if its keys name columns."""
+        is_one_column = None in by_column(design.family) and not design.covariates
+        is_one_column = is_one_column and design.family.n_features == 1
+        if isinstance(x, Mapping) or (is_pandas(x, "Series") and not is_one_column):
+            return {name: [value] for name, value in x.items()}, False
+        if hasattr(x, "columns") or np.ndim(x) > 1:
+            return x, True
+        is_chunk = is_one_column and np.size(x) > 1
+        return (x if is_chunk else [x if np.ndim(x) else [x]]), is_chunk
+
+    def _arranged(self, design: Design, table: Any) -> tuple[Sequences, Any]:
+        """The new steps with their lags, and the rows that the next ones will look back on."""
+        step_of = partial(np.add, self.n_steps)
+        new = design.rows(self._header, table, reset=False, step_of=step_of)[:]
+        rows = new if self._recent is None else np.vstack([self._recent, new])
+        steps, first = design.arranged(Sequences(rows, np.array([0, len(rows)]))), -len(new)
+        covariates = None if steps.covariates is None else steps.covariates[first:]
+        steps = steps.replace(
+            X=steps.X[first:], bounds=np.array([0, len(new)]), covariates=covariates
         )
-        if self._lags:
-            self._recent = steps[-self._lags :]
-        self.belief = beliefs[-1].copy()
-        self.log_likelihood += score
-        self.n_steps += len(rows)
-        return beliefs if is_chunk else beliefs[0]
+        return steps, rows[-design.family.lags :] if design.family.lags else None
 
     def _as_array(self, x: Any) -> np.ndarray:
         """Frames, and a Series that is one row, must have the columns of the fit."""
         if type(x) in (int, float):
             return np.asarray(x)
         if hasattr(x, "columns") or (isinstance(x, list) and len(x) and is_pandas(x[0], "Series")):
-            return check_rows(self._header, x, reset=False)
+            return check_rows(self._header, fitted_columns(self._header, x), reset=False)
         if not is_pandas(x, "Series"):
             return np.asarray(unmasked(x))
         names = list(getattr(self._header, "feature_names_in_", ()))
         if self._n_features == 1 or (x.dtype.kind == "f" and x.index.tolist() == names):
             return check_rows(Header(), as_columns(x), reset=True)[:, 0]
-        return check_rows(self._header, x.to_frame().T, reset=False)[0]
+        return self._as_array(x.to_frame().T)[0]
 
     def forecast(self, steps: int = 1) -> np.ndarray:
         """State probabilities for each of the next `steps` steps: steps × states."""

@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from fastkernels.engine.estimator import Estimator, check_fitted
 
-_SETTINGS_THAT_SHAPE = ("n_components", "n_mix", "covariance_type")
+_SETTINGS_THAT_SHAPE = ("n_components", "n_mix", "covariance_type", "rank")
 
 
 class StartValues(Estimator):

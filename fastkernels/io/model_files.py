@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.format import read_array, write_array
+from scipy.sparse import csr_matrix
 
 from fastkernels import __version__
 from fastkernels.engine.files import replacing
@@ -28,8 +29,8 @@ CLASSES = {
     **dict.fromkeys(("RBFClassifier", "RBFRegressor"), "rbf"),
     **dict.fromkeys(("CategoricalHMM", "GaussianHMM", "GMMHMM", "PoissonHMM"), "hmm"),
     **dict.fromkeys(("MLPClassifier", "MLPRegressor", "Perceptron"), "mlp"),
-    **dict.fromkeys(("HMM", "HMMClassifier"), "hmm"),
-    **dict.fromkeys(("Categorical", "Normal", "Poisson"), "distributions"),
+    **dict.fromkeys(("HMM", "HMMClassifier", "MultinomialHMM"), "hmm"),
+    **dict.fromkeys(("Categorical", "Multinomial", "Normal", "Poisson"), "distributions"),
     "MarkovChain": "markov",
     "OccupancyModel": "spectrum",
 }
@@ -136,6 +137,8 @@ def _encode(value: Any, arrays: list[np.ndarray], where: str) -> Any:
             return {"tuple": inner(list(value))}
         case dict():
             return {"dict": [inner(list(pair)) for pair in value.items()]}
+        case csr_matrix():
+            return {"sparse": inner((value.data, value.indices, value.indptr)), "shape": value.shape}
         case np.random.RandomState():
             return {"random_state": inner(value.get_state(legacy=False))}
         case np.random.Generator():
@@ -165,6 +168,8 @@ def _decode(data: Any, array_numbered: Callable[[int], np.ndarray]) -> Any:
             return [inner(item) for item in data]
         case {"objects": list(items), "shape": list(shape)}:
             return np.fromiter(inner(items), object, len(items)).reshape(shape)
+        case {"sparse": parts, "shape": list(shape)}:
+            return csr_matrix(inner(parts), tuple(shape))
         case {"array": int(number)}:
             return array_numbered(number)
         case {"scalar": int(number)}:

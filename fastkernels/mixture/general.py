@@ -7,12 +7,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkernels.compiled.gaussian.evaluate import LABELS, LOG_DENSITIES, POSTERIORS
-from fastkernels.distributions.base import Distribution, check_distribution, learned_copy
-from fastkernels.engine.checks import check_number, check_probabilities, random_generator
+from fastkernels.distributions.base import Distribution
+from fastkernels.distributions.by_column import (
+    as_family,
+    choose_labels,
+    lacks_labels,
+    learned_emissions,
+)
+from fastkernels.distributions.design import Design
+from fastkernels.engine.checks import (
+    check_frozen,
+    check_number,
+    check_probabilities,
+    random_generator,
+)
+from fastkernels.engine.cluster import is_dask
+from fastkernels.engine.distributed import gathered
 from fastkernels.engine.estimator import Estimator, all_or_nothing, check_fitted
 from fastkernels.engine.gate import check_rows
 from fastkernels.engine.memory import check_memory
-from fastkernels.engine.rows import map_rows
+from fastkernels.engine.rows import map_rows, table_chunks
+from fastkernels.engine.sequences import fitted_columns
 from fastkernels.fitting.mixture import posteriors
 from fastkernels.mixture.density import MixtureDensity
 from fastkernels.mixture.training import fit_mixtures, mixture_task
@@ -25,15 +40,17 @@ class Mixture(MixtureDensity, Estimator):
     Parameters
     ----------
     n_components : int
-    emissions : Distribution
-        With any parameters that are to start from.
+    emissions : Distribution, or dict from a column's name (or a tuple of names) to one
+        With any parameters that are to start from. A dict ignores the columns that it leaves out.
+    frozen : dict, optional
+        From such a parameter's name to the components that keep it, or to True for all.
     tol, max_iter, n_init, random_state, verbose, n_jobs
         As in `GaussianMixture`.
 
     Attributes
     ----------
     weights_ : ndarray of shape (n_components,)
-    emissions_ : Distribution
+    emissions_ : Distribution or dict
         A copy of `emissions` with the learned parameters.
     converged_, n_iter_, lower_bound_, lower_bounds_, n_collapsed_
         As in `GaussianMixture`.
@@ -48,11 +65,12 @@ class Mixture(MixtureDensity, Estimator):
     def __init__(
         self,
         n_components: int,
-        emissions: Distribution,
+        emissions: Distribution | dict[Any, Distribution],
         *,
         tol: float | str = "auto",
         max_iter: int = 1000,
         n_init: int | str = "auto",
+        frozen: dict[str, Any] | None = None,
         random_state: Any = None,
         verbose: int = 0,
         n_jobs: int | None = None,
@@ -62,6 +80,7 @@ class Mixture(MixtureDensity, Estimator):
         self.tol = tol
         self.max_iter = max_iter
         self.n_init = n_init
+        self.frozen = frozen
         self.random_state = random_state
         self.verbose = verbose
         self.n_jobs = n_jobs
@@ -69,26 +88,42 @@ class Mixture(MixtureDensity, Estimator):
     @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit by EM. A row of weight 3 counts as three copies. `y` is ignored."""
-        if check_distribution(self.emissions).lags:
+        if (family := as_family(self.emissions)).lags:
             raise ValueError("A distribution with lags needs sequences: use it in an HMM.")
-        task = mixture_task(self, check_rows(self, X, reset=True), sample_weight)
+        if lacks_labels(family):
+            find = Design(family).labels_in
+            found = gathered(find, table_chunks(X)[0]) if is_dask(X) else find([X])
+            family = as_family(self.emissions, choose_labels(family, found, numbers_too=True))
+        task = mixture_task(self, rows := _read(self, family, X, reset=True), sample_weight)
         self._check_size(task)
-        family, n = self.emissions.sized(self.n_components), self.n_components
-        fit = fit_mixtures(self, family, task, None if family.unset() else np.full(n, 1 / n))
+        n, width = self.n_components, rows.shape[1] - len(family.covariates or ())
+        start = family.replace(frozen=self._frozen(family)).sized(n)
+        fit = fit_mixtures(
+            self, start, task, None if start.unset() else np.full(n, 1 / n), n_features=width
+        )
         self.weights_ = fit.weights[0]
-        self.emissions_ = learned_copy(self.emissions, fit.distribution)
+        self.emissions_ = learned_emissions(family, fit.distribution)
         self._report(fit, task)
-        self._note_training(X, sample_weight=sample_weight)
+        self._note_training(rows, sample_weight=sample_weight)
         return self
+
+    def _frozen(self, family: Distribution) -> dict[str, np.ndarray]:
+        frozen = check_frozen(self.frozen, family.parameters, self.n_components)
+        if unset := frozen.keys() & family.unset():
+            raise ValueError(f"{min(unset)} is frozen, so give its values before the fit.")
+        return frozen
+
+    def _rows(self, X: Any, *, reset: bool) -> Any:
+        return _read(self, self._checked()[1], X, reset=reset)
 
     def _checked(self) -> tuple[np.ndarray, Distribution]:
         check_fitted(self, "emissions_")
         weights = check_probabilities("weights_", self.weights_, (None,))
-        return weights, check_distribution(self.emissions_).sized(len(weights))
+        return weights, as_family(self.emissions_).sized(len(weights))
 
     def _evaluate(self, X: ArrayLike, what: int) -> np.ndarray:
         weights, distribution = self._checked()
-        rows, emissions = check_rows(self, X, reset=False), distribution.emissions()
+        rows, emissions = _read(self, distribution, X, reset=False), distribution.emissions()
         if rows.shape[1] != emissions.n_features:
             raise ValueError(
                 f"X has {rows.shape[1]} features, but emissions_ has {emissions.n_features}."
@@ -100,14 +135,19 @@ class Mixture(MixtureDensity, Estimator):
         )
         return map_rows(fill, rows, shape, dtype, work, self.n_jobs, np.float64)
 
-    def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Random rows and the component of each, in order of component."""
+    def sample(self, n_samples: int = 1, *, covariates: Any = None) -> tuple[Any, np.ndarray]:
+        """Random rows and the component of each, in order of component.
+
+        A model with covariates needs a table of them, whose order the rows then keep.
+        """
         weights, distribution = self._checked()
         check_number("n_samples", n_samples, 1, whole=True)
         check_memory(24 * n_samples * (1 + distribution.n_features), "The sample")
-        rng = random_generator(self.random_state)
+        rng, design = random_generator(self.random_state), Design(distribution)
         labels = np.arange(len(weights)).repeat(rng.multinomial(n_samples, weights / weights.sum()))
-        return distribution.emissions().draw(labels, rng), labels
+        if (given := design.covariate_rows(covariates, n_samples)) is not None:
+            rng.shuffle(labels)
+        return design.draw(self, labels[None], given, rng)[0], labels
 
     def _covariances(self) -> Any:
         return getattr(self.emissions_, "covariances", ())
@@ -115,6 +155,12 @@ class Mixture(MixtureDensity, Estimator):
     def _n_parameters(self) -> int:
         weights, distribution = self._checked()
         return distribution.n_parameters() + len(weights) - 1
+
+
+def _read(model: Mixture, family: Distribution, X: Any, *, reset: bool) -> Any:
+    if design := Design(family).unless_plain():
+        return design.rows(model, X, reset=reset)
+    return check_rows(model, X if reset else fitted_columns(model, X), reset=reset)
 
 
 def _fill(

@@ -1,0 +1,158 @@
+"""Every way to give an HMM its data, on one road to `Sequences`."""
+
+import copy
+from functools import partial
+from types import MappingProxyType
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastkernels.distributions.base import Distribution
+from fastkernels.distributions.by_column import Labels, choose_labels, lacks_labels
+from fastkernels.distributions.design import Design
+from fastkernels.engine.blocks import Data
+from fastkernels.engine.checks import check_components
+from fastkernels.engine.cluster import ClusterData
+from fastkernels.engine.distributed import gathered, is_distributed, parts_of, record_columns
+from fastkernels.engine.groups import as_labels, group_rows, has_column, is_name
+from fastkernels.engine.named_columns import BadValueError
+from fastkernels.engine.sequences import Sequences, check_sequences, is_collection
+from fastkernels.hmm.start_values import StartValues
+from fastkernels.trellis.emissions import Prepared
+
+
+class HMMInput(StartValues):
+    """A `Design` reads columns by name and labels as symbols. Plain numbers need none."""
+
+    n_components: int
+    n_jobs: int | None
+    end_states: Any
+
+    _numbers_are_labels: ClassVar = False
+    _labels: Labels = MappingProxyType({})
+    _groups: Any = None  # the name of the column of ids in the fit
+
+    def _distribution(self, values: dict[str, Any], n_features: int | None = None) -> Distribution:
+        raise NotImplementedError
+
+    def _untrained(self) -> Distribution:
+        """The distribution that a fit begins with, as far as it decides how X is read."""
+        raise NotImplementedError
+
+    def _design_for(self, family: Distribution) -> Design:
+        return Design(family)
+
+    def _design(self) -> Design | None:
+        """Of the model as it stands."""
+        return self._design_for(self._distribution(vars(self))) if self._labels else None
+
+    def _training_design(self) -> Design | None:
+        return self._design_for(self._untrained()) if self._labels else None
+
+    def _training_data(
+        self, X: Any, lengths: Any, states: Any, groups: Any, sample_weight: Any
+    ) -> Data:
+        """For a new fit, which records the columns and the labels that it finds."""
+        self._learn_labels(X, groups)
+        self._groups = groups if is_name(groups) else None
+        given, design = (X, lengths, states, groups, sample_weight), self._training_design()
+        if not is_distributed(X):
+            return read_sequences(design, self._ends(), self, *given, reset=True)
+        record_columns(self, data := ClusterData(self._parts(design, *given, reset=True)))
+        return data
+
+    def _learn_labels(self, X: Any, groups: Any = None) -> None:
+        name, state = self._parameters.get("e"), vars(self)
+        if self._labels and name in self._start_values():
+            is_continued = self.init_params is not None or name in state.get("_edits", ())
+            if is_continued:  # from probabilities that belong to these labels
+                return
+        state.pop("_labels", None)
+        first = X[0] if isinstance(X, list | tuple) and len(X) else X
+        are_numbers = isinstance(first, np.ndarray) and first.dtype.kind in "fiub"
+        if (self._numbers_are_labels or not are_numbers) and lacks_labels(self._untrained()):
+            design = self._design_for(self._untrained())
+            if is_distributed(X):
+                found = gathered(design.labels_in, X)
+            else:
+                X = _label_lists(group_rows(X, groups)[0] if is_name(groups) else X)
+                found = design.labels_in(X if is_collection(X, _width_of(design.family)) else [X])
+            if labels := choose_labels(design.family, found or {}, self._numbers_are_labels):
+                self._labels = labels
+
+    def _sequences(
+        self,
+        model: Prepared,
+        X: Any,
+        lengths: Any = None,
+        states: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+    ) -> Sequences:
+        """Local data, for a model whose parameters are known."""
+        if self._groups is not None and groups is lengths is None and has_column(X, self._groups):
+            groups = self._groups
+        given, width = (X, lengths, states, groups, sample_weight), model.emissions.n_features
+        return read_sequences(self._design(), self._ends(), self, *given, n_features=width)
+
+    def _parts(
+        self,
+        design: Design | None,
+        X: Any,
+        lengths: Any = None,
+        states: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+        *,
+        reset: bool = False,
+    ) -> list[Any]:
+        """Distributed data, as a `Delayed` of `Sequences` for each partition."""
+        if lengths is not None or groups is not None:
+            raise ValueError("A Dask collection of sequences needs no lengths or groups.")
+        read = partial(read_sequences, design, self._ends(), reset=reset)
+        return parts_of(self, X, states, sample_weight, read)
+
+    def _ends(self) -> np.ndarray | None:
+        if self.end_states is None:
+            return None
+        if not (ends := check_components("end_states", self.end_states, self.n_components)).any():
+            raise ValueError("end_states must name at least one state.")
+        return ends
+
+    def _name_bad_value(self, family: Distribution, X: Any, lengths: Any, groups: Any) -> None:
+        """Kernels notice a bad value without a scan, but cannot say where the user has it."""
+        if is_distributed(X):
+            return
+        try:
+            design = self._design_for(family)
+            read_sequences(design, None, copy.copy(self), X, lengths, None, groups)
+        except BadValueError as error:
+            raise error from None
+        except ValueError:
+            return
+
+
+def read_sequences(
+    design: Design | None, ends: np.ndarray | None, estimator: Any, X: Any, *given: Any, **how: Any
+) -> Sequences:
+    """`check_sequences`, with the rows as the model's parts take them."""
+    if design is None:
+        sequences = check_sequences(estimator, X, *given, **how)
+    else:
+        how["n_features"] = _width_of(design.family)
+        X = _label_lists(X)
+        sequences = design.arranged(check_sequences(estimator, X, *given, design=design, **how))
+    sequences.ends = ends
+    return sequences
+
+
+def _width_of(family: Distribution) -> int | None:
+    return None if family.unset() else family.n_features + len(family.covariates or ())
+
+
+def _label_lists(X: Any) -> Any:
+    """Lists of words are sequences, since a step has only one symbol."""
+    is_nested = isinstance(X, list | tuple) and len(X) and isinstance(X[0], list | np.ndarray)
+    if is_nested and np.ndim(X[0]) == 1 and all(isinstance(word, str) for word in X[0]):
+        return [as_labels(words)[:, None] for words in X] if max(map(len, X)) > 1 else X
+    return X
