@@ -22,9 +22,7 @@ def as_family(emissions: Any, labels: Labels | None = None) -> Distribution:
         return _as_part(emissions, (labels or {}).get(None))
     names = [name for key in emissions for name in column_tuple(key)]
     if not names or len(set(names)) < len(names) or None in names or () in emissions:
-        raise ValueError(
-            f"emissions must name each column once; got {list(emissions)}."
-        )
+        raise ValueError(f"emissions must name each column once; got {list(emissions)}.")
     return Joint({key: _as_part(part, (labels or {}).get(key)) for key, part in emissions.items()})
 
 

@@ -25,9 +25,7 @@ def as_table(X: Any) -> Any:
         return DataFrame(X)
     table = np.array([X]).view("U1") if isinstance(X, str) else as_labels(X)
     if table.ndim not in (1, 2):
-        raise ValueError(
-            f"X must be a table or a column, not {type(X).__name__} {table.shape}."
-        )
+        raise ValueError(f"X must be a table or a column, not {type(X).__name__} {table.shape}.")
     return table[:, None] if table.ndim == 1 else table
 
 

@@ -1,5 +1,7 @@
 """Hidden Markov models with hmmlearn's interface."""
 
+from fastkernels.fitting.durations import Durations
+from fastkernels.fitting.logistic import Logistic
 from fastkernels.hmm.base import BaseHMM
 from fastkernels.hmm.categorical import CategoricalHMM
 from fastkernels.hmm.classifier import HMMClassifier
@@ -13,6 +15,16 @@ from fastkernels.hmm.poisson import PoissonHMM
 COVARIANCE_TYPES = frozenset(("spherical", "diag", "full", "tied"))  # hmmlearn's
 
 __all__ = [
-    "COVARIANCE_TYPES", "GMMHMM", "HMM", "BaseHMM", "CategoricalHMM", "GaussianHMM",
-    "HMMClassifier", "MultinomialHMM", "OnlineFilter", "PoissonHMM",
-]  # fmt: skip
+    "COVARIANCE_TYPES",
+    "GMMHMM",
+    "HMM",
+    "BaseHMM",
+    "CategoricalHMM",
+    "Durations",
+    "GaussianHMM",
+    "HMMClassifier",
+    "Logistic",
+    "MultinomialHMM",
+    "OnlineFilter",
+    "PoissonHMM",
+]

@@ -127,7 +127,9 @@ class HMM(BaseHMM):
         ]
         settings = self.n_components, self.implementation, self.n_jobs
         chain = [state.get(name) for name in CHAIN_PARAMETERS.values()]
-        return memo_of(self).by_content(self._make_ready, (*settings, *chain, *parts, dict(self._labels)))
+        return memo_of(self).by_content(
+            self._make_ready, (*settings, *chain, *parts, dict(self._labels))
+        )
 
     def _make_ready(self) -> tuple[Prepared, Design | None]:
         for name in CHAIN_PARAMETERS.values():

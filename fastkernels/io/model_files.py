@@ -29,8 +29,9 @@ CLASSES = {
     **dict.fromkeys(("RBFClassifier", "RBFRegressor"), "rbf"),
     **dict.fromkeys(("CategoricalHMM", "GaussianHMM", "GMMHMM", "PoissonHMM"), "hmm"),
     **dict.fromkeys(("MLPClassifier", "MLPRegressor", "Perceptron"), "mlp"),
-    **dict.fromkeys(("HMM", "HMMClassifier", "MultinomialHMM"), "hmm"),
+    **dict.fromkeys(("HMM", "HMMClassifier", "MultinomialHMM", "Durations", "Logistic"), "hmm"),
     **dict.fromkeys(("Categorical", "Multinomial", "Normal", "Poisson"), "distributions"),
+    **dict.fromkeys(("Gamma", "NegativeBinomial", "StudentT", "VonMises"), "distributions"),
     "MarkovChain": "markov",
     "OccupancyModel": "spectrum",
 }
@@ -138,7 +139,10 @@ def _encode(value: Any, arrays: list[np.ndarray], where: str) -> Any:
         case dict():
             return {"dict": [inner(list(pair)) for pair in value.items()]}
         case csr_matrix():
-            return {"sparse": inner((value.data, value.indices, value.indptr)), "shape": value.shape}
+            return {
+                "sparse": inner((value.data, value.indices, value.indptr)),
+                "shape": value.shape,
+            }
         case np.random.RandomState():
             return {"random_state": inner(value.get_state(legacy=False))}
         case np.random.Generator():

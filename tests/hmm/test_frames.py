@@ -76,7 +76,13 @@ def test_known_states_and_weights_follow_their_rows_and_ids(frame):
 
 @pytest.mark.parametrize(
     "labels",
-    [["A", "C", "T"], [-1, 5, 2020], [0.5, 1.5, 2.5], [("a", 1), ("a", 2), ("b", 0)], [1, "b", 2.5]],
+    [
+        ["A", "C", "T"],
+        [-1, 5, 2020],
+        [0.5, 1.5, 2.5],
+        [("a", 1), ("a", 2), ("b", 0)],
+        [1, "b", 2.5],
+    ],
 )
 def test_labels_of_any_type_are_symbols(frame, labels, tmp_path):
     symbols = pd.Series(WORDS.searchsorted(frame["sky"]))
@@ -111,7 +117,11 @@ def test_columns_are_chosen_by_name(frame):
     score = model.score(frame[["sky", "count", "level"]], LENGTHS)
     pl = pytest.importorskip("polars")
     columns = {name: frame[name].tolist() for name in ("id", "sky", "count", "level")}
-    for X in (frame[frame.columns[::-1]], pl.DataFrame(columns), [g for _, g in frame.groupby("id")]):
+    for X in (
+        frame[frame.columns[::-1]],
+        pl.DataFrame(columns),
+        [g for _, g in frame.groupby("id")],
+    ):
         assert model.score(X) == pytest.approx(score)
     assert pickle.loads(pickle.dumps(model)).score(frame) == score
     assert clone(model).fit(frame, groups="id").score(frame) == score
