@@ -120,16 +120,18 @@ class Design(NamedTuple):
         return found
 
     def covariate_rows(self, X: Any, n_steps: int) -> np.ndarray | None:
-        """The covariates alone, for steps that are yet to be drawn or forecast."""
-        if not (names := self.covariates):
+        """The covariates alone, for a sequence that is yet to be drawn."""
+        if not self.covariates:
             return None
-        if X is None or len(table := as_table(X)) != n_steps:
-            raise ValueError(
-                f"This model needs covariates: a table of {names} with a row for each of the "
-                f"{n_steps} steps."
-            )
-        check_has_columns(table, names)
-        return _covariates(NamedColumns(table), names, np.asarray, 0).astype(np.float64)
+        columns = _new_steps(X, self.covariates, n_steps, may_repeat=False)
+        parts = (self.family.covariates, 0), (self.transition_covariates, 1)
+        blocks = [_covariates(columns, names, np.asarray, n) for names, n in parts if names]
+        return np.hstack(blocks, dtype=np.float64)
+
+    def transition_rows(self, X: Any, n_steps: int) -> np.ndarray:
+        """The transitions' covariates for some steps to come, or for so many of each sequence."""
+        columns = _new_steps(X, self.transition_covariates, n_steps, may_repeat=True)
+        return _covariates(columns, self.transition_covariates, np.asarray, 0).astype(np.float64)
 
     def draw(
         self, estimator: Any, states: np.ndarray, covariates: Any, rng: np.random.Generator
@@ -158,6 +160,17 @@ class Design(NamedTuple):
         width, covariates = self.family.n_features, self.covariates
         names = getattr(estimator, "feature_names_in_", range(width + len(covariates)))
         return [name for name in names if name not in covariates][:width]
+
+
+def _new_steps(X: Any, names: Sequence[Any], n_steps: int, may_repeat: bool) -> NamedColumns:
+    n_rows = 0 if X is None else len(table := as_table(X))
+    if not n_rows or (n_rows % n_steps if may_repeat else n_rows != n_steps):
+        raise ValueError(
+            f"This model needs covariates: a table of {list(names)} with a row for each of the "
+            f"{n_steps} steps."
+        )
+    check_has_columns(table, names)
+    return NamedColumns(table)
 
 
 def _columns(X: Any, first: int, last: int) -> Any:
