@@ -9,6 +9,7 @@ import numpy as np
 from fastkernels.distributions.base import Distribution
 from fastkernels.distributions.by_column import by_column, column_tuple, takes_labels
 from fastkernels.engine.cluster import is_dask
+from fastkernels.engine.gate import is_pandas
 from fastkernels.engine.labels import MISSING, NEW, labels_in, symbols_of
 from fastkernels.engine.named_columns import NamedColumns, as_table, check_has_columns, column_names
 from fastkernels.engine.rows import LARGEST_COPY_BYTES, Derived, lazily_derived
@@ -36,12 +37,17 @@ class Design(NamedTuple):
         is_special = family.lags or self.covariates or has_support or takes_labels(family)
         return self if is_special or None not in by_column(family) else None
 
+    def _table(self, X: Any) -> Any:
+        """A Series' name matters only where columns are asked for by name."""
+        is_nameless = is_pandas(X, "Series") and None in by_column(self.family)
+        return X.to_frame(0) if is_nameless else as_table(X)
+
     def observed(self, estimator: Any, table: Any, reset: bool) -> Observed:
         """A lone distribution takes the columns of the fit, or else all but the covariates."""
         parts = by_column(self.family)
         if None in parts:
             names, covariates = column_names(table), self.covariates
-            if not reset and str in set(map(type, names)) and (len(names) > 1 or covariates):
+            if not reset and str in set(map(type, names)):
                 names = list(getattr(estimator, "feature_names_in_", names))
             observed: Observed = [([n for n in names if n not in covariates], self.family)]
         else:
@@ -62,7 +68,7 @@ class Design(NamedTuple):
         """X as checked numbers. With `reset`, the estimator records the columns that were used."""
         if is_dask(X):
             table = X if hasattr(X, "columns") else np.empty((0, X.shape[-1]))
-        elif not len(table := as_table(X)):
+        elif not len(table := self._table(X)):
             raise ValueError("X has no rows.")
         observed = self.observed(estimator, table, reset)
         names = [name for names, _ in observed for name in names] + self.covariates
@@ -111,7 +117,7 @@ class Design(NamedTuple):
     def labels_in(self, tables: Iterable[Any]) -> dict[Any, list[Any]]:
         """For each part that takes labels, those in the tables, with repeats."""
         keys, found = by_column(self.family), dict[Any, list[Any]]()
-        for table in map(as_table, tables):
+        for table in map(self._table, tables):
             for key, (names, part) in zip(keys, self.observed(None, table, True), strict=True):
                 if takes_labels(part):
                     found.setdefault(key, []).extend(

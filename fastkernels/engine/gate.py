@@ -115,8 +115,7 @@ def _columns_agree(estimator: Any, n_columns: int, names: list[Any] | None, rese
     return True
 
 
-def _refuse_other_types(X: Any) -> None:
-    """Name a column of dates or text. Other libraries would cast it, or fail obscurely."""
+def refuse_unread(X: Any) -> None:
     if hasattr(type(X), "collect"):
         raise ValueError(f"X is a {type(X).__name__}, which holds no rows yet. Pass X.collect().")
     if isinstance(X, Iterator) or hasattr(type(X), "get_group"):
@@ -124,6 +123,11 @@ def _refuse_other_types(X: Any) -> None:
             f"X is a {type(X).__name__}, and not an array or a list. Put its rows, or its "
             "sequences, in a list."
         )
+
+
+def _refuse_other_types(X: Any) -> None:
+    """Name a column of dates or text. Other libraries would cast it, or fail obscurely."""
+    refuse_unread(X)
     if hasattr(X, "columns") and hasattr(X, "dtypes"):
         firsts = {f"The column {name!r} of X": X[name].head(100) for name in X.columns}
     else:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastkernels.engine.gate import is_pandas
+from fastkernels.engine.gate import is_pandas, refuse_unread
 from fastkernels.engine.groups import as_labels
 
 
@@ -15,6 +15,7 @@ class BadValueError(ValueError):
 
 def as_table(X: Any) -> Any:
     """A frame, or a 2-D array whose columns are named by number. Text is a column of letters."""
+    refuse_unread(X)
     if hasattr(X, "columns"):
         return X
     if hasattr(X, "to_frame"):
@@ -69,12 +70,11 @@ class NamedColumns:
         column = self.column(name)
         if (values := np.asarray(column)).dtype.kind in "fiub":
             return values
-        column = Series(column)
-        numbers = to_numeric(column.astype(object), errors="coerce").to_numpy(
-            float, na_value=np.nan
-        )
-        is_wrong = column.notna().to_numpy() & (np.isnan(numbers) | (values.dtype.kind in "mM"))
-        self.refuse(is_wrong, [name], "but it must hold numbers, and not dates or text")
+        column, reason = Series(column), "but it must hold real numbers, and not dates or text"
+        is_given = column.notna().to_numpy()
+        self.refuse(is_given & (values.dtype.kind in "mMc"), [name], reason)
+        numbers = to_numeric(column.astype(object), "coerce").to_numpy(float, na_value=np.nan)
+        self.refuse(is_given & np.isnan(numbers), [name], reason)
         return numbers
 
     def refuse(self, is_wrong: np.ndarray | None, names: Sequence[Any], reason: str) -> None:

@@ -135,6 +135,7 @@ def test_other_names(name, method):
     if method in TRAINING:
         return
     X = table(name)
+    is_by_name = "HMM" in name or name == "Mixture"
     for frame in [X.rename(columns={"a": "z"}), X.iloc[:, ::-1]][: X.shape[1]]:
         routes = [frame, pl.from_pandas(frame)]
         if takes("dask", name, method):
@@ -142,7 +143,10 @@ def test_other_names(name, method):
                 on_route("dask", frame, name) if "HMM" in name else dd.from_pandas(frame, 2)
             )
         for given_ in routes:
-            with pytest.raises(ValueError, match="feature names"):
+            if is_by_name and "a" in frame:
+                assert_same(call(fitted(name), method, given_), call(fitted(name), method, X))
+                continue
+            with pytest.raises(ValueError, match=r"feature names|no column 'a'"):
                 call(fitted(name), method, given_)
 
 
@@ -176,7 +180,9 @@ def test_any_numeric_dtype(name, method, route, dtype):
 @every_method
 @pytest.mark.parametrize("column", [pd.date_range("2020", periods=120), "text", 1j], ids=range(3))
 def test_a_column_that_is_not_numbers(name, method, column):
-    with pytest.raises(ValueError, match=r"column 'a'|Complex"):
+    if (name, method) == ("CategoricalHMM", "fit"):  # to which anything is a label
+        return
+    with pytest.raises(ValueError, match=r"[Cc]olumn 'a'|Complex"):
         call(fitted(name), method, table(name).assign(a=column))
 
 
