@@ -70,7 +70,7 @@ class HMMClassifier(Classifier, Estimator):
         """Fit each class's model to its own sequences. `y` has a label for each sequence."""
         template = self._template()
         self._check_local(X)
-        template._learn_labels(X)
+        template._learn_labels(X, is_list=True)
         design = template._training_design()
         sequences = self._checked(X, template, design, reset=True)
         sequences.weights = check_weights(sample_weight, len(sequences))

@@ -61,7 +61,7 @@ class HMMInput(StartValues):
         record_columns(self, data := ClusterData(self._parts(design, *given, reset=True)))
         return data
 
-    def _learn_labels(self, X: Any, groups: Any = None) -> None:
+    def _learn_labels(self, X: Any, groups: Any = None, *, is_list: bool = False) -> None:
         name, state = self._parameters.get("e"), vars(self)
         if self._labels and name in self._start_values():
             is_continued = self.init_params is not None or name in state.get("_edits", ())
@@ -76,7 +76,8 @@ class HMMInput(StartValues):
                 found = gathered(design.labels_in, X)
             else:
                 X = _label_lists(group_rows(X, groups)[0] if is_name(groups) else X)
-                found = design.labels_in(X if is_collection(X, _width_of(design.family)) else [X])
+                is_list = is_list or is_collection(X, _width_of(design.family))
+                found = design.labels_in(X if is_list else [X])
             if labels := choose_labels(design.family, found or {}, self._numbers_are_labels):
                 self._labels = labels
 

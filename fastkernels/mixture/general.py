@@ -99,7 +99,11 @@ class Mixture(MixtureDensity, Estimator):
         n, width = self.n_components, rows.shape[1] - len(family.covariates or ())
         start = family.replace(frozen=self._frozen(family)).sized(n)
         fit = fit_mixtures(
-            self, start, task, None if start.unset() else np.full(n, 1 / n), n_features=width
+            self,
+            start,
+            task,
+            None if start.unset() else np.full(n, 1 / n),
+            **({"n_features": width} if family.covariates else {}),
         )
         self.weights_ = fit.weights[0]
         self.emissions_ = learned_emissions(family, fit.distribution)

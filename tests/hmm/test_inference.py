@@ -99,11 +99,10 @@ def test_every_form_of_data_gives_the_same_answer():
         assert_array_equal(model.predict_proba(*arguments), expected)
 
 
-def test_columns_in_another_order_are_refused():
+def test_columns_in_another_order_are_matched():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=["a", "b"])
     model = GaussianHMM(tol=-np.inf).fit([table, table])
-    with pytest.raises(ValueError, match="feature names"):
-        model.score([table, table[["b", "a"]]])
+    assert model.score([table, table[["b", "a"]]]) == model.score([table, table])
 
 
 def test_parameters_edited_in_place_take_effect():

@@ -157,11 +157,11 @@ def test_the_online_filter_checks_names(levels):
     frame = pd.DataFrame(levels * [1, 5], columns=["a", "b"])
     model = GaussianHMM(2, random_state=0).fit(frame)
     online = model.online_filter()
-    for swapped in (frame[["b", "a"]], frame[["b", "a"]].iloc[0], frame.iloc[0].rename({"a": "c"})):
-        with pytest.raises(ValueError, match="feature names"):
-            online.update(swapped)
-    beliefs = [online.update(frame.iloc[0]), online.update(frame.iloc[1].astype(object))]
-    assert_allclose(np.vstack([*beliefs, online.update(frame[2:])]), model.filter(frame))
+    with pytest.raises(ValueError, match="feature names"):
+        online.update(frame.iloc[0].rename({"a": "c"}))
+    swapped = frame[["b", "a"]]
+    beliefs = [online.update(swapped.iloc[0]), online.update(frame.iloc[1].astype(object))]
+    assert_allclose(np.vstack([*beliefs, online.update(swapped[2:])]), model.filter(frame))
 
 
 def test_dask_sequences_must_share_their_names(levels):
