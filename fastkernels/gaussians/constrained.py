@@ -11,22 +11,24 @@ from fastkernels.engine.blas import small_algebra
 from fastkernels.gaussians.parameters import Floor, Gaussians
 from fastkernels.gaussians.shapes import Structure
 
-_SWEEP_WORK = 40  # times d³ for each covariance, in vectorised multiply-adds
-_USUAL_SWEEPS = {"I": 0, "V": 4, "E": 20}
+_SWEEP_WORK = 12  # times d³ for each covariance, in vectorised multiply-adds
+_USUAL_SWEEPS = {"I": 0, "V": 4, "E": 6}
 
 
 @dataclass
 class ConstrainedGaussians(Gaussians):
     """The structure's name is a code: Equal or Varying volume, shape and orientation."""
 
-    axes: Any = None  # see `Constraint`
-    masses: Any = None  # the rows behind each covariance
+    # See `Constraint`.
+    axes: Any = None
+    is_warm: Any = None
+    masses: Any = None
 
     def __post_init__(self) -> None:
         if self.axes is not None:
             return
         (n_groups, count), p = self.weights.shape, self.covariances.shape[1]
-        self.masses = self.weights.ravel() + LEAST_MASS
+        self.masses, self.is_warm = self.weights.ravel() + LEAST_MASS, np.zeros(n_groups, bool)
         self.axes = np.eye(p)[None].repeat(n_groups * count, axis=0)
         if self.structure.name[2] == "E":
             # If the covariances share their axes already, so does any blend of them.
@@ -39,7 +41,7 @@ class ConstrainedGaussians(Gaussians):
     def constraint(self) -> Constraint:
         volume, shape = self.structure.name[0], self.structure.name[1]
         masses = self.masses.reshape(self.weights.shape)
-        return Constraint(volume == "E", shape != "V", self.axes, masses)
+        return Constraint(volume == "E", shape != "V", self.axes, self.is_warm, masses)
 
     @property
     def update_work(self) -> float:

@@ -11,79 +11,109 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkernels.compiled.gaussian.factors import CHANGED
+from fastkernels.compiled.gaussian.tiles import round_up
 from fastkernels.compiled.jit import inline, kernel, step
-from fastkernels.compiled.simd import NARROW, fma, lanes, load_first, scratch, store_first, zeros
+from fastkernels.compiled.simd import (
+    NARROW,
+    fma,
+    lanes,
+    load,
+    load_first,
+    scratch,
+    store,
+    store_first,
+    total,
+    zeros,
+)
 
 _SETTLED = 1e-8  # a relative change in every variance
-_NEGLIGIBLE_ANGLE = 1e-10
+# Common axes with varying shapes converge slowly, and the next M-step will move them anyway. So
+# from a warm start, they stop at this share of the change that their first sweep made.
+_NEARLY_SETTLED = 0.05
+_ROUNDING = 1e-4  # a smaller change that no longer shrinks is only noise
 _TIE_BREAK = 1 + 1e-10  # axes with equal variances would otherwise never turn
-_MOST_ROUNDS, _FEWEST_ROUNDS, _MOST_WORK = 1000, 10, 2e9
+_MOST_SWEEPS, _FEWEST_SWEEPS, _MOST_WORK = 1000, 10, 2e9
 
 
 class Constraint(NamedTuple):
-    """What the covariances of a group have in common."""
+    """What the covariances of a group have in common, and where the last M-step left off."""
 
     equal_volumes: bool
     equal_shapes: bool
-    axes: np.ndarray  # Dᵀ, for each group or each component. The next fit starts from them
+    axes: np.ndarray  # Dᵀ, for each group or each component
+    is_warm: np.ndarray  # for each group: whether its axes come from an M-step
     masses: np.ndarray  # groups × components; positive
 
 
 @step
-def _cross_product(A: np.ndarray, B: np.ndarray, out: np.ndarray) -> None:
-    """out = AᵀB"""
+def _product(A: np.ndarray, B: np.ndarray, out: np.ndarray) -> None:
+    """out = A B, for d × d matrices whose rows may be padded."""
     d = len(A)
     for i in range(np.uintp(d)):
         for j in range(0, d, lanes(NARROW, A)):
             row = zeros(NARROW, A)
             for m in range(np.uintp(d)):
-                row = fma(A[m, i], load_first(NARROW, B, (m, j), d - j), row)
+                row = fma(A[i, m], load_first(NARROW, B, (m, j), d - j), row)
             store_first(row, out, (i, j), d - j)
 
 
 @inline
-def _turn_rows(A: np.ndarray, i: int, j: int, cosine: float, sine: float) -> None:
-    d = A.shape[1]
-    for m in range(0, d, lanes(NARROW, A)):
-        x, y = load_first(NARROW, A, (i, m), d - m), load_first(NARROW, A, (j, m), d - m)
-        store_first(cosine * x + sine * y, A, (i, m), d - m)
-        store_first(cosine * y - sine * x, A, (j, m), d - m)
-
-
-@inline
-def _turn_symmetric(T: np.ndarray, i: int, j: int, cosine: float, sine: float) -> None:
-    """Both its rows and its columns."""
-    _turn_rows(T, i, j, cosine, sine)
-    between = cosine * T[i, j] - sine * T[i, i]
-    T[i, i] = cosine * T[i, i] + sine * T[i, j]
-    T[j, j] = cosine * T[j, j] - sine * T[j, i]
-    T[i, j] = T[j, i] = between
-    for m in range(np.uintp(len(T))):
-        T[m, i], T[m, j] = T[i, m], T[j, m]
+def _turn(stack: np.ndarray, k: int, i: int, j: int, cosine: float, sine: float) -> None:
+    """Rows i and j of one matrix."""
+    for m in range(0, stack.shape[2], lanes(NARROW, stack)):
+        x, y = load(NARROW, stack, (k, i, m)), load(NARROW, stack, (k, j, m))
+        store(fma(cosine, x, sine * y), stack, (k, i, m))
+        store(fma(cosine, y, -sine * x), stack, (k, j, m))
 
 
 @step
-def _sweep(turned: np.ndarray, costs: np.ndarray, axes: np.ndarray) -> None:
-    """Turn each pair of axes so as to minimise Σ costs[k, i] × turned[k, i, i]."""
-    d, one = np.uintp(len(axes)), np.uintp(1)
+def _sweep(axes: np.ndarray, images: np.ndarray, costs: np.ndarray) -> None:
+    """Turn each pair of axes u so as to minimise Σ cost × uᵀS u. `images` are the rows uᵀS."""
+    (n_sets, d, padded), sharing = axes.shape, len(images) // len(axes)
     for i in range(d):
-        for j in range(i + one, d):
-            a = b = size = 0.0  # the sum varies as a cos 2θ + b sin 2θ
-            for k in range(np.uintp(len(turned))):
-                T, cost = turned[k], costs[k, i] - _TIE_BREAK * costs[k, j]
-                a, b = a + cost * (T[i, i] - T[j, j]) / 2, b + cost * T[i, j]
-                size += abs(cost * min(T[i, i], T[j, j]))
-            if a <= 0 and abs(b) <= _NEGLIGIBLE_ANGLE * size:
-                continue
-            amplitude = math.hypot(a, b)
-            if not amplitude < np.inf:
-                return
-            larger = math.sqrt((1 + abs(a) / amplitude) / 2)
-            smaller = -b / (2 * amplitude * larger)
-            cosine, sine = (larger, smaller) if a <= 0 else (smaller, larger)
-            _turn_rows(axes, i, j, cosine, sine)
-            for k in range(np.uintp(len(turned))):
-                _turn_symmetric(turned[k], i, j, cosine, sine)
+        for j in range(i + 1, d):
+            for own in range(n_sets):
+                first, difference = own * sharing, zeros(NARROW, axes)
+                cross = difference
+                for k in range(first, first + sharing):
+                    cost = costs[k, i] - _TIE_BREAK * costs[k, j]
+                    for m in range(0, padded, lanes(NARROW, axes)):
+                        u, v = load(NARROW, axes, (own, i, m)), load(NARROW, axes, (own, j, m))
+                        uS, vS = load(NARROW, images, (k, i, m)), load(NARROW, images, (k, j, m))
+                        difference = fma(cost, uS * u - vS * v, difference)
+                        cross = fma(cost, uS * v, cross)
+                a, b = total(difference) / 2, total(cross)  # the sum is a cos 2θ + b sin 2θ + c
+                size = abs(a) + abs(b)
+                if not 0 < size < np.inf:
+                    continue
+                x, y = abs(a) / size, -b / size
+                x += math.sqrt(x * x + y * y)
+                scale = 1 / math.sqrt(x * x + y * y)
+                cosine, sine = (x * scale, y * scale) if a <= 0 else (y * scale, x * scale)
+                _turn(axes, own, i, j, cosine, sine)
+                for k in range(first, first + sharing):
+                    _turn(images, k, i, j, cosine, sine)
+
+
+@step
+def _read_variances(
+    axes: np.ndarray, images: np.ndarray, floor: np.ndarray, seen: np.ndarray
+) -> None:
+    """They stay positive, but a collapsed one is left under the floor for `factorize` to find."""
+    (count, p, _), d, least = images.shape, len(floor), np.inf
+    for i in range(d):
+        least = min(least, floor[i])
+    for k in range(count):
+        own = k * len(axes) // count
+        for i in range(d):
+            variance, lowest = images[k, 0, i], floor[i]
+            if p > 1:
+                terms = zeros(NARROW, axes)
+                for m in range(0, d, lanes(NARROW, axes)):
+                    u = load(NARROW, axes, (own, i, m))
+                    terms = fma(u, load(NARROW, images, (k, i, m)), terms)
+                variance, lowest = total(terms), least
+            seen[k, i] = max(variance, lowest / 2)
 
 
 @step
@@ -95,9 +125,9 @@ def _fit_variances(
     fitted: np.ndarray,
 ) -> float:
     """Improve `fitted` (λ A) for the variances `seen` on the axes. Returns the largest change."""
-    (count, d), total, volume, change = seen.shape, 0.0, 0.0, 0.0
+    (count, d), mass, volume, change = seen.shape, 0.0, 0.0, 0.0
     for k in range(count):
-        total += masses[k]
+        mass += masses[k]
         if constraint.equal_volumes and not constraint.equal_shapes:
             logs = 0.0
             for j in range(d):
@@ -114,27 +144,36 @@ def _fit_variances(
     for j in range(d):
         shape = 0.0
         for k in range(count):
-            shape += masses[k] / total * seen[k, j] / volumes[k]
+            shape += masses[k] / mass * seen[k, j] / volumes[k]
         for k in range(count):
             variance = seen[k, j]
             if constraint.equal_shapes:
                 variance = volumes[k] * shape
             elif constraint.equal_volumes:
-                variance *= volume / total / volumes[k]
+                variance *= volume / mass / volumes[k]
             change, fitted[k, j] = max(change, abs(fitted[k, j] / variance - 1)), variance
     return change
 
 
 @step
-def _read_variances(T: np.ndarray, axes: np.ndarray, floor: np.ndarray, seen: np.ndarray) -> None:
-    """They stay positive, but a collapsed one is left under the floor for `factorize` to find."""
-    for i in range(np.uintp(len(seen))):
-        lowest, variance = floor[i], T[0, i]
-        if len(T) > 1:
-            lowest, variance = 0.0, T[i, i]
-            for j in range(np.uintp(len(seen))):
-                lowest += axes[i, j] * axes[i, j] * floor[j]
-        seen[i] = max(variance, lowest / 2)
+def _copy(source: np.ndarray, target: np.ndarray, width: int) -> None:
+    """The first columns of each matrix."""
+    for k in range(len(source)):
+        for i in range(source.shape[1]):
+            for j in range(0, width, lanes(NARROW, source)):
+                row = load_first(NARROW, source, (k, i, j), width - j)
+                store_first(row, target, (k, i, j), width - j)
+
+
+@step
+def _compose(variances: np.ndarray, axes: np.ndarray, work: np.ndarray, out: np.ndarray) -> None:
+    """out = D diag(variances) Dᵀ, as the square of a root so that it is exactly symmetric."""
+    for i in range(len(variances)):
+        out[0, i], deviation = variances[i], math.sqrt(variances[i])
+        for j in range(len(out) if len(out) > 1 else 0):
+            work[0, j, i] = work[1, i, j] = deviation * axes[i, j]
+    if len(out) > 1:
+        _product(work[0], work[1], out)
 
 
 @kernel
@@ -142,46 +181,42 @@ def constrain(
     constraint: Constraint, floor: np.ndarray, covariances: np.ndarray, states: np.ndarray
 ) -> None:
     """Replace the covariances of each group that has changed by the likeliest allowed ones."""
-    _, _, axes, masses = constraint
-    (n_groups, count), (p, d) = masses.shape, covariances.shape[1:]
-    sharing = len(covariances) // len(axes)
-    work, tables = scratch(covariances, (2, p, d)), scratch(covariances, (3, count, d))
-    seen, fitted, costs, volumes = tables[0], tables[1], tables[2], scratch(covariances, count)
-    n_rounds = min(_MOST_ROUNDS, _FEWEST_ROUNDS + int(_MOST_WORK / (count * p * p * d)))
+    (n_groups, count), (p, d) = constraint.masses.shape, covariances.shape[1:]
+    n_sets, padded = len(constraint.axes) // n_groups, round_up(d, lanes(NARROW, covariances))
+    room, tables = scratch(floor, (n_sets + count + 2, p, padded)), scratch(floor, (3, count, d))
+    axes, images, work = room[:n_sets], room[n_sets:-2], room[-2:]
+    seen, fitted, costs, volumes = tables[0], tables[1], tables[2], scratch(floor, count)
+    most_sweeps = min(_MOST_SWEEPS, _FEWEST_SWEEPS + int(_MOST_WORK / (count * p * p * d)))
     for group in range(n_groups):
-        first, is_changed = group * count, False
+        first, masses, is_changed = group * count, constraint.masses[group], False
         for k in range(count):
             is_changed |= states[first + k] == CHANGED
         if not is_changed:
             continue
-        turned = covariances[first : first + count]  # Dᵀ S D
+        stack, kept_axes = covariances[first : first + count], constraint.axes[group * n_sets :]
+        _copy(kept_axes[:n_sets], axes, p)
+        _copy(stack, images, d)
         for k in range(count):
-            own = axes[(first + k) // sharing]
-            for i in range(d):
-                fitted[k, i] = 0.0
-                for j in range(p if p > 1 else 0):
-                    work[0, j, i] = own[i, j]
+            fitted[k, 0] = 0.0
             if p > 1:
-                _cross_product(turned[k], work[0], work[1])
-                _cross_product(work[0], work[1], turned[k])
+                _product(axes[k * n_sets // count], stack[k], images[k])
 
-        for remaining in range(n_rounds, -1, -1):
-            for k in range(count):
-                _read_variances(turned[k], axes[(first + k) // sharing], floor, seen[k])
-            change = _fit_variances(constraint, masses[group], seen, volumes, fitted)
-            if not (change > _SETTLED and remaining):
+        is_slow, enough, change = n_sets < count and not constraint.equal_shapes, _SETTLED, 1.0
+        for n_sweeps in range(most_sweeps + 1):
+            _read_variances(axes, images, floor, seen)
+            before, change = change, _fit_variances(constraint, masses, seen, volumes, fitted)
+            if n_sweeps == 1 and is_slow and constraint.is_warm[group]:
+                enough = max(enough, _NEARLY_SETTLED * change)
+            if not change > enough or before <= change < _ROUNDING or n_sweeps == most_sweeps:
                 break
-            for k in range(count):
-                for i in range(d):  # a component's own axes are its eigenvectors, longest first
-                    costs[k, i] = masses[group, k] / fitted[k, i] if sharing > 1 else i
-            for k in range(0, count if p > 1 else 0, sharing):
-                _sweep(turned[k : k + sharing], costs[k:], axes[(first + k) // sharing])
-
-        for k in range(count):
-            own, states[first + k] = axes[(first + k) // sharing], CHANGED
-            for i in range(d):
-                turned[k, 0, i] = fitted[k, i]
-                for j in range(p if p > 1 else 0):
-                    work[0, i, j] = math.sqrt(fitted[k, i]) * own[i, j]
             if p > 1:
-                _cross_product(work[0], work[0], turned[k])
+                for k in range(count):
+                    for i in range(d):  # a component's own axes are eigenvectors, longest first
+                        costs[k, i] = masses[k] / fitted[k, i] if n_sets < count else i
+                _sweep(axes, images, costs)
+
+        _copy(axes, kept_axes, p)
+        constraint.is_warm[group] = True
+        for k in range(count):
+            _compose(fitted[k], axes[k * n_sets // count], work, stack[k])
+            states[first + k] = CHANGED
