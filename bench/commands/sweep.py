@@ -44,7 +44,13 @@ def sweep(
     kernels: Annotated[
         str | None, Option(metavar="LIST", help="Components, units or states, such as 1-4,8,16.")
     ] = None,
-    covariances: Annotated[str | None, Option(metavar="LIST", help="Such as diag,full.")] = None,
+    covariances: Annotated[
+        str | None, Option(metavar="LIST", help="Such as diag,full,VVE,ppca; or mclust for its 14.")
+    ] = None,
+    rank: Annotated[
+        str | None,
+        Option(metavar="LIST", help="Latent dimensions of ppca and factor, such as 2,5."),
+    ] = None,
     mixture_sizes: Annotated[
         str | None, Option(metavar="LIST", help="Gaussians in an HMM's state, such as 1,2,4.")
     ] = None,
@@ -78,6 +84,7 @@ def sweep(
     task = task or ("sequences" if sequence else "clustering" if no_labels else None)
     grid: dict[str, Any] = {
         "kernels": _counts("--kernels", kernels),
+        "rank": _counts("--rank", rank),
         "mixture_sizes": _counts("--mixture-sizes", mixture_sizes),
         "covariances": None if covariances is None else covariances.replace(",", " ").split(),
     }

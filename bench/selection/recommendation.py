@@ -150,6 +150,7 @@ def _pictures(result: Sweep) -> list[Chart]:
             "standardised variance. The settings were fitted again on it for the picture alone."
         )
     winners = [Setting.of(part.iloc[0]) for part in blocks.by_kind(result.table).values()]
+    winners = [replace(best, rank=min(best.rank, 1)) for best in winners]  # all that a plane allows
     with warnings.catch_warnings(action="ignore"):
         models = {str(best): best.build(result.seed).fit(train.X, train.y) for best in winners}
     return blocks.model_charts("best", models, train, note)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import ndtr
 
+from fastkernels.compiled.columnwise.layout import NORMAL
 from fastkernels.compiled.em.chain import ChainInTraining
 from fastkernels.compiled.em.gaussian_hmm import iterate_gaussian_hmm
 from fastkernels.compiled.em.gaussians import InTraining, Priors
@@ -16,6 +17,7 @@ from fastkernels.distributions.base import CompiledLoop, Distribution, TrainingD
 from fastkernels.distributions.dirichlet import trainable
 from fastkernels.distributions.normal_emissions import NormalEmissions
 from fastkernels.distributions.sample import Sample
+from fastkernels.distributions.slots import Slots, slot_bounds
 from fastkernels.engine.blocks import Data, kernel_input
 from fastkernels.engine.checks import check_shape
 from fastkernels.engine.em import Parameter
@@ -324,11 +326,22 @@ class Normal(Distribution):
         return iterate
 
     def hmm_loop(self, X: np.ndarray, chain: ChainInTraining) -> CompiledLoop | None:
-        if not self.has_compiled_loop:
+        # With a constraint in it too, this loop would take too long to compile on a first call.
+        if not self.has_compiled_loop or self.structure.is_coupled:
             return None
         arguments = (X := row_major(X, np.float64)), chain, self.in_training(X)
         weights = self.gaussians.weights, self._mixing
         return self.factorizing(partial(iterate_gaussian_hmm, *arguments, *weights))
+
+    def slots(self) -> Slots | None:
+        is_alone = self.n_features == 1 and self.covariance_type in ("full", "spherical")
+        if not (is_alone or self.covariance_type == "diag"):
+            return None
+        # Just under the floor, so that `project` notices a variance that has come to rest there.
+        limits = [(-np.inf, np.inf), (self.floor.variances * (1 - 1e-12), np.inf)]
+        arrays = [self.gaussians.means, self.gaussians.covariances]
+        bounds = slot_bounds(arrays, limits, [self.frozen.get(name) for name in self.parameters])
+        return Slots(NORMAL, self.trained(), bounds, self.floor.variances)
 
     @property
     def _mixing(self) -> Probabilities:

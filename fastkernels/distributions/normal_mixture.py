@@ -125,8 +125,10 @@ class NormalMixture(Normal):
 
     @property
     def _mixing(self) -> Probabilities:
-        is_trained = "weights" not in self.frozen
-        return trainable(self.gaussians.weights, self.weights_prior, 0.0, is_trained)
+        mixing = trainable(self.gaussians.weights, self.weights_prior, 0.0, is_trained=True)
+        if "weights" in self.frozen:
+            mixing.pseudocounts[self.frozen["weights"]] = -np.inf
+        return mixing
 
     def update(self, emissions: Any, statistics: Sums) -> None:
         update_probabilities(self._mixing, statistics.counts.reshape(self._layout))

@@ -185,13 +185,17 @@ class Gaussians:
         self.factorize(floor)
 
     def set_covariances(
-        self, stack: np.ndarray, floor: Floor, masses: np.ndarray | None = None
-    ) -> None:
+        self,
+        stack: np.ndarray,
+        floor: Floor,
+        masses: np.ndarray | None = None,
+        strictly: bool = False,
+    ) -> bool:
         """To the likeliest that the structure allows, for estimates from so many rows."""
         self.covariances[:], self.states[:] = stack, CHANGED
         if masses is not None:
             self._weigh(masses.ravel())
-        self.factorize(floor)
+        return self.factorize(floor, strictly)
 
     def trained(self) -> list[Parameter]:
         """See `Distribution.trained`."""

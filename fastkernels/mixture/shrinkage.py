@@ -13,7 +13,6 @@ import numpy as np
 
 from fastkernels.compiled.em.gaussians import m_step
 from fastkernels.compiled.gaussian.evaluate import POSTERIORS
-from fastkernels.compiled.gaussian.factors import CHANGED
 from fastkernels.compiled.gaussian.sums import Sums
 from fastkernels.engine.rows import Block, Rows
 from fastkernels.fitting.mixture import MixtureTask
@@ -63,13 +62,13 @@ class _Targets(NamedTuple):
         pooled_rows, diagonal, by_range = shrinkage
         own = self.masses / (self.masses + pooled_rows + 1e-300)
         result = self.gaussians.copy()
-        result.covariances *= (1 - diagonal) * own
-        result.covariances += (1 - diagonal) * (1 - own) * self.pooled
-        result.covariances += diagonal * self.diagonals[by_range]
-        result.states[:] = CHANGED
+        stack = result.covariances
+        stack *= (1 - diagonal) * own
+        stack += (1 - diagonal) * (1 - own) * self.pooled
+        stack += diagonal * self.diagonals[by_range]
         if diagonal:  # which keeps it from collapsing
             floor = Floor(0 * floor.variances, floor.relative)
-        return result if result.factorize(floor, strictly) else None
+        return result if result.set_covariances(stack, floor, self.masses, strictly) else None
 
 
 class _Fold(NamedTuple):

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 from math import inf
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ import pandas as pd
 from sklearn.utils import check_scalar
 
 from fastkernels.engine.gate import Header
-from fastkernels.gaussians.structures import structure_named
+from fastkernels.gaussians.structures import MCLUST_CODES, structure_named
 from fastkernels.io import Samples, roles
 from fastkernels.io.layout import listing
 from fastkernels.selection import scoring, usable_rows
@@ -92,9 +93,9 @@ class Sweep:
             for family, size in panels
         }
         axes = {title: FAMILIES[family].axis for (family, _), title in titles.items()}
-        rows["family"] = [
-            titles[s.family, s.mixture_size] for s in map(Setting.of, rows.to_dict("records"))
-        ]
+        settings = list(map(Setting.of, rows.to_dict("records")))
+        rows["family"] = [titles[setting.family, setting.mixture_size] for setting in settings]
+        rows["covariance"] = [setting.structure for setting in settings]
         return plot_tradeoffs(
             rows, scores, kernels=axes, percent=measure == "accuracy", figure=figure
         )
@@ -107,6 +108,7 @@ def sweep(
     groups: Any = None,
     kernels: int | Iterable[int] | None = None,
     covariances: str | Iterable[str] | None = None,
+    rank: int | Iterable[int] | None = None,
     mixture_sizes: int | Iterable[int] | None = None,
     task: str | None = None,
     test: Any = None,
@@ -133,7 +135,10 @@ def sweep(
         Components (for each class, if there are classes), hidden units, or states. By default, a
         grid that grows while the best setting lies on its edge.
     covariances : str or sequence of str, optional
-        By default "spherical", "diag", "full" and "tied".
+        Any covariance types, or "mclust" for its fourteen. By default "spherical", "diag", "full"
+        and "tied"; clustering then tries the rest of mclust's at about the best size.
+    rank : int or sequence of int, optional
+        For "ppca" and "factor", which it adds to the default types. By default 1, 2, 4 and 8.
     mixture_sizes : int or sequence of int, optional
         Gaussians in each state of an HMM. By default 1 and 2, and more while the most is the best.
     task : str, optional
@@ -165,7 +170,8 @@ def sweep(
         raise ValueError(f"budget must be a positive number of seconds; got {budget!r}.")
     asked: dict[str, Any] = {
         "kernels": _listed(kernels, partial(_count, "kernels")),
-        "covariances": _listed(covariances, lambda name: structure_named(name).name),
+        "covariances": _structures(covariances),
+        "ranks": _listed(rank, partial(_count, "rank")),
         "mixture_sizes": _listed(mixture_sizes, partial(_count, "mixture_sizes")),
     }
     columns = Header()
@@ -223,10 +229,10 @@ def sweep(
         print(*remarks, sep="\n", flush=True)
 
     theirs = compare(table, score, train, PEER_BUDGETS * budget, verbose) if peers else None
-    if not chosen.in_sequences:
-        for frame in (table, fits, theirs):
-            if frame is not None and "mixture_size" in frame:
-                del frame["mixture_size"]
+    unused = {"mixture_size": not chosen.in_sequences, "rank": not fits["rank"].any()}
+    for frame, name in product((table, fits, theirs), unused):
+        if unused[name] and frame is not None and name in frame:
+            del frame[name]
     best = _fitted(setting.build(seed), everything, chosen, hasattr(columns, "feature_names_in_"))
     return Sweep(best, table, chosen.name, notes, setting, seed, fits, compared, theirs)
 
@@ -238,6 +244,11 @@ def _listed(values: Any, checked: Callable[[Any], Any]) -> tuple[Any, ...] | Non
     if not listed:
         raise ValueError("A grid needs at least one kernel count, covariance and mixture size.")
     return tuple(dict.fromkeys(map(checked, listed)))
+
+
+def _structures(covariances: Any) -> tuple[str, ...] | None:
+    sets = _listed(covariances, lambda name: MCLUST_CODES if name == "mclust" else (name,))
+    return _listed(sets and sum(sets, ()), lambda name: structure_named(name).name)
 
 
 def _count(name: str, value: Any) -> int:
@@ -309,7 +320,11 @@ def _remarks(search: Search, best: Setting) -> Iterable[str]:
     worked = (runs for runs in search.runs.values() if runs[-1]["status"] == scoring.OK)
     if short := sum(len(runs) < search.seeds for runs in worked):
         yield f"{short} of the settings had fewer than {search.seeds} seeds within {budget}."
-    for name, field_name in (("kernels", "kernels"), ("covariances", "covariance")):
+    for name, field_name in (
+        ("kernels", "kernels"),
+        ("covariances", "covariance"),
+        ("ranks", "rank"),
+    ):
         used = {getattr(setting, field_name) for setting in [*search.runs, *search.untried]}
         if unused := [value for value in getattr(search.grid, name) or () if value not in used]:
             yield f"No model of these rows can have the {name} {listing(unused)}."

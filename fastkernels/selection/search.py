@@ -46,8 +46,8 @@ class Search:
             if (setting.line == best.line and setting.kernels > best.kernels == max(line))
             or (setting.line == best.line and setting.kernels < best.kernels == min(line))
             or (
-                (setting.family, setting.kernels, setting.covariance)
-                == (best.family, best.kernels, best.covariance)
+                (setting.family, setting.kernels, setting.structure)
+                == (best.family, best.kernels, best.structure)
                 and setting.mixture_size > best.mixture_size == max(sizes)
             )
         ]

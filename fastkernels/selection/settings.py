@@ -1,19 +1,23 @@
 """The models that are tried, and the grid of their sizes."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple, Self
 
 import fastkernels
-from fastkernels.gaussians.structures import structure_named
+from fastkernels.gaussians.loadings import LowRank
+from fastkernels.gaussians.structures import STRUCTURES, structure_named
 
 MIXTURE, GMM, PER_CLASS, POOLED = "mixture", "GMM", "per-class network", "pooled network"
 NETWORK, LINEAR = "network", "network with linear terms"
 HMM, LEFT_RIGHT, ERGODIC = "HMM", "left-right HMM", "ergodic HMM"
 
 COVARIANCES = ("spherical", "diag", "full", "tied")
-NETWORK_COVARIANCES = COVARIANCES[:3]
+# The ten of mclust's structures that are not those four under another name.
+CONSTRAINED = tuple(name for name, structure in STRUCTURES.items() if structure.is_coupled)
+LOW_RANK = tuple(name for name, structure in STRUCTURES.items() if isinstance(structure, LowRank))
+RANKS = (1, 2, 4, 8)
 COMPONENTS_PER_CLASS = (1, 2, 3, 4, 6, 8)
 HIDDEN_UNITS = (10, 20, 30, 40, 60, 80, 120)
 MIXTURE_COMPONENTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16)
@@ -55,12 +59,13 @@ class Setting:
     kernels: int
     covariance: str
     mixture_size: int = 1
+    rank: int = 0  # of "ppca" and "factor"
 
     @classmethod
     def of(cls, row: Any) -> Self:
         """The setting that a row of results is about."""
-        size = int(row.get("mixture_size", 1))
-        return cls(row["family"], int(row["kernels"]), row["covariance"], size)
+        size, rank = int(row.get("mixture_size", 1)), int(row.get("rank", 0))
+        return cls(row["family"], int(row["kernels"]), row["covariance"], size, rank)
 
     @property
     def kind(self) -> Family:
@@ -75,17 +80,22 @@ class Setting:
         return self.kind.kernel == "state" and self.kind.per_class
 
     @property
+    def structure(self) -> str:
+        """The covariance type, with any rank."""
+        return f"rank-{self.rank} {self.covariance}" if self.rank else self.covariance
+
+    @property
     def line(self) -> tuple[str, str, int]:
         """What the settings on one line of the figure share."""
-        return self.family, self.covariance, self.mixture_size
+        return self.family, self.structure, self.mixture_size
 
     @property
     def complexity(self) -> tuple[int, ...]:
         """An order of all settings, with the simpler first."""
-        rank = [*COVARIANCES, self.covariance].index(self.covariance)
+        structure = [*COVARIANCES, *STRUCTURES].index(self.covariance), self.rank
         is_network = self.kind.kernel == "unit"
         size = self.kernels * self.mixture_size
-        return is_network, size, self.mixture_size, list(FAMILIES).index(self.family), rank
+        return is_network, size, self.mixture_size, list(FAMILIES).index(self.family), *structure
 
     def parameters(self, seed: int) -> dict[str, Any]:
         count = "n_centers" if self.kind.kernel == "unit" else "n_components"
@@ -94,6 +104,7 @@ class Setting:
         return {
             **sizes,
             "covariance_type": self.covariance,
+            **({"rank": self.rank} if self.rank else {}),
             **self.kind.fixed,
             "random_state": seed,
         }
@@ -110,7 +121,7 @@ class Setting:
         return f"fastkernels.HMMClassifier({model})" if self.classifies_sequences else model
 
     def __str__(self) -> str:
-        kernels = f"{self.kernels} {self.covariance} {self.kind.kernel}{'s' * (self.kernels > 1)}"
+        kernels = f"{self.kernels} {self.structure} {self.kind.kernel}{'s' * (self.kernels > 1)}"
         if self.family == LINEAR:
             return f"network with linear terms and {kernels}"
         mixed = f" of {self.mixture_size} Gaussians" * (self.mixture_size > 1)
@@ -129,6 +140,7 @@ class Grid:
     kernels: tuple[int, ...] | None = None
     covariances: tuple[str, ...] | None = None
     mixture_sizes: tuple[int, ...] | None = None
+    ranks: tuple[int, ...] | None = None
 
     def settings(self) -> list[Setting]:
         """Those to begin with, simplest first."""
@@ -140,7 +152,10 @@ class Grid:
         return sorted(every, key=lambda setting: setting.complexity)
 
     def beyond(self, best: Setting, known: Iterable[Setting]) -> list[Setting]:
-        """The settings just past each edge on which `best` lies, if it can grow there."""
+        """The settings just past each edge on which `best` lies, if it can grow there.
+
+        A default grid of mixtures also takes in mclust's other structures, at about the best size.
+        """
         family = [setting for setting in known if setting.family == best.family]
         counts = {setting.kernels for setting in family if setting.line == best.line}
         further: list[Setting] = []
@@ -152,7 +167,12 @@ class Grid:
         is_largest = best.mixture_size == max(setting.mixture_size for setting in family)
         if self.mixture_sizes is None and best.kind.kernel == "state" and is_largest:
             further += self._crossed(best.family, counts, [2 * best.mixture_size])
-        return [setting for setting in further if setting not in family]
+        if best.family == MIXTURE and self.covariances is None and self.features > 1:
+            nearby = self.kernels or range(best.kernels - 1, best.kernels + 2)
+            structures = CONSTRAINED if best.covariance not in CONSTRAINED else (best.covariance,)
+            constrained = replace(self, covariances=structures)
+            further += constrained._crossed(MIXTURE, [count for count in nearby if count > 1], [1])
+        return [setting for setting in dict.fromkeys(further) if setting not in family]
 
     def _counts(self, family: str) -> Iterable[int]:
         if family == LINEAR:
@@ -171,21 +191,27 @@ class Grid:
     def _crossed(
         self, family: str, counts: Iterable[int], sizes: Iterable[int]
     ) -> Iterator[Setting]:
-        usual = COVARIANCES if self.features > 1 else ("diag", "tied")  # The others are the same.
-        combinations = product(counts, self.covariances or usual, sizes)
-        return filter(self._supports, (Setting(family, *values) for values in combinations))
+        distinct = COVARIANCES if self.features > 1 else ("diag", "tied")
+        is_network = FAMILIES[family].kernel == "unit"
+        usual = tuple(name for name in distinct if not (is_network and name == "tied"))
+        names = self.covariances or usual + LOW_RANK * bool(self.ranks)
+        for count, name, size in product(counts, names, sizes):
+            ranks = self.ranks or RANKS if name in LOW_RANK else [0]
+            yield from filter(
+                self._supports, (Setting(family, count, name, size, r) for r in ranks)
+            )
 
     def _supports(self, setting: Setting) -> bool:
         """Two rows for each Gaussian, enough to span each covariance, and a unit for each class."""
-        if setting.kind.kernel == "unit" and (
-            setting.covariance not in NETWORK_COVARIANCES or setting.kernels < self.classes
-        ):
+        has_too_few_units = setting.kind.kernel == "unit" and setting.kernels < self.classes
+        if has_too_few_units or setting.rank >= self.features:
             return False
-        structure = structure_named(setting.covariance)
+        structure = structure_named(setting.covariance, setting.rank or None)
         rows = self.smallest_class if setting.kind.per_class else self.rows
         gaussians = setting.kernels * setting.mixture_size
         # A state's mixture ties its own components alone.
         tied_matrices = setting.kernels if setting.mixture_size > 1 else 1
-        matrices = tied_matrices if structure.is_tied else gaussians
-        is_spanned = not structure.has_correlations or rows / matrices > self.features
-        return rows >= 2 * gaussians and is_spanned
+        is_spanned = (
+            not structure.has_correlations or setting.rank or rows / tied_matrices > self.features
+        )
+        return bool(is_spanned) and rows / gaussians >= max(structure.rows_needed(self.features), 2)
