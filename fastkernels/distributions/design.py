@@ -46,10 +46,10 @@ class Design(NamedTuple):
         """A lone distribution takes the columns of the fit, or else all but the covariates."""
         parts = by_column(self.family)
         if None in parts:
-            names, covariates = column_names(table), self.covariates
+            names: Sequence[Any] = column_names(table)
             if not reset and str in set(map(type, names)):
                 names = list(getattr(estimator, "feature_names_in_", names))
-            observed: Observed = [([n for n in names if n not in covariates], self.family)]
+            observed: Observed = [([n for n in names if n not in self.covariates], self.family)]
         else:
             observed = [(column_tuple(key), part) for key, part in parts.items()]
         check_has_columns(
@@ -153,7 +153,7 @@ class Design(NamedTuple):
             return drawn[None]
         from pandas import DataFrame
 
-        observed = {}
+        observed: dict[Any, np.ndarray] = {}
         for key, values in drawn.items():
             names = self._own_names(estimator) if key is None else column_tuple(key)
             observed.update(zip(names, np.moveaxis(values, 2, 0), strict=True))

@@ -1,6 +1,7 @@
 """Long tables: an id on each row says which sequence it belongs to."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ class Grouping(NamedTuple):
 
 
 def is_name(groups: Any) -> bool:
-    return groups is not None and isinstance(groups, Hashable) and np.ndim(groups) == 0
+    return isinstance(groups, str | Integral)
 
 
 def has_column(X: Any, name: Any) -> bool:

@@ -44,7 +44,7 @@ class HMMInput(StartValues):
 
     def _design(self) -> Design | None:
         """Of the model as it stands."""
-        return self._design_for(self._distribution(vars(self))) if self._labels else None
+        return self._design_for(self._distribution(self.__dict__)) if self._labels else None
 
     def _training_design(self) -> Design | None:
         return self._design_for(self._untrained()) if self._labels else None
@@ -62,7 +62,7 @@ class HMMInput(StartValues):
         return data
 
     def _learn_labels(self, X: Any, groups: Any = None, *, is_list: bool = False) -> None:
-        name, state = self._parameters.get("e"), vars(self)
+        name, state = self._parameters.get("e"), self.__dict__
         if self._labels and name in self._start_values():
             is_continued = self.init_params is not None or name in state.get("_edits", ())
             if is_continued:  # from probabilities that belong to these labels

@@ -2,8 +2,11 @@
 
 import pickle
 
+import dask
+import dask.dataframe
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -115,7 +118,6 @@ def test_columns_are_chosen_by_name(frame):
     assert model.feature_names_in_.tolist() == ["level", "count", "sky"]
     assert model.emissions_["sky"].labels.tolist() == WORDS.tolist()
     score = model.score(frame[["sky", "count", "level"]], LENGTHS)
-    pl = pytest.importorskip("polars")
     columns = {name: frame[name].tolist() for name in ("id", "sky", "count", "level")}
     for X in (
         frame[frame.columns[::-1]],
@@ -193,9 +195,6 @@ def test_a_classifier_shares_labels_and_ignores_new_ones():
 
 
 def test_dask_collections_of_frames(frame):
-    dask = pytest.importorskip("dask")
-    import dask.dataframe
-
     pieces = [piece for _, piece in frame.groupby("id", sort=False)]
     local, lazy = mixed().fit(pieces), [dask.delayed(piece) for piece in pieces]
     with dask.config.set(scheduler="synchronous"):
