@@ -80,7 +80,7 @@ class Regression(Distribution):
         if self.coefficients is not None:
             shape = (n_components, None, None) if self.means is None else twin._shape
             twin.coefficients = check_shape("coefficients", self.coefficients, shape).copy()
-        twin._centre = np.zeros(twin._shape[2])
+        twin._centre, twin._spread = np.zeros(twin._shape[2]), np.ones(twin._shape[2])
         return twin
 
     def adapt_to(self, data: TrainingData, smooths: bool) -> None:
@@ -99,8 +99,8 @@ class Regression(Distribution):
         least_squares(sums, np.ones((1, q + 1), bool), pooled, np.empty(1))
 
         self._is_free = np.ones((n, q + 1), bool)
-        self._is_free[self.frozen.get("coefficients", False), :q] = False
-        self._is_free[self.frozen.get("means", False), q] = False
+        self._is_free[self.frozen.get("coefficients", []), :q] = False
+        self._is_free[self.frozen.get("means", []), q] = False
         self._centre = pooled.centre * self._is_free[:, q].all()  # a frozen intercept is at x = 0
         frozen = {name: mask for name, mask in self.frozen.items() if name == "covariances"}
         self._noise = self._noise.replace(frozen=frozen)
@@ -197,10 +197,14 @@ class Regression(Distribution):
         """Levels at the middle of the data, log-variances and slopes, each by its noise."""
         variances = self._matrices().diagonal(0, 1, 2)
         pooled = variances.mean(axis=0)
-        levels = (self.means + self.coefficients @ self._pooled.centre) / pooled**0.5
+        levels = (self.means + self.coefficients @ self._centre) / pooled**0.5
         slopes = self.coefficients * self._spread / pooled[:, None] ** 0.5
         spreads = np.log(variances / pooled + 1e-3) * 0.5**0.5
         return np.hstack([levels, spreads, slopes.reshape(len(slopes), -1)])
+
+    def reordered(self, order: np.ndarray) -> Self:
+        names = self.parameters[: 2 if self._noise.structure.is_tied else 3]
+        return self.replace(**{name: getattr(self, name)[order] for name in names})
 
     def n_parameters(self) -> int:
         n, d, q = self._shape
