@@ -14,8 +14,9 @@ from fastkernels.distributions.normal import Normal
 from fastkernels.engine.blocks import SMALLEST_SPLIT_WORK, Data
 from fastkernels.engine.em import Parameter, Run
 from fastkernels.engine.rows import Block, Rows
+from fastkernels.fitting.outliers import Outliers
 from fastkernels.fitting.stopping import negligible_gain
-from fastkernels.gaussians.densities import Densities, keeps_precision
+from fastkernels.gaussians.densities import keeps_precision
 from fastkernels.trellis.chain import log_of
 from fastkernels.trellis.emissions import Emissions, Evidence
 
@@ -30,11 +31,18 @@ class MixtureTask(NamedTuple):
     masses: np.ndarray  # and their total weight
     dtype: Any
     has_company: bool = False  # whether other runs can keep the other threads busy
+    frozen_weights: np.ndarray | None = None  # a mask of the components that keep theirs
+    outliers: Outliers | None = None  # a uniform component beside the others, as it starts
 
     @property
     def n_rows(self) -> float:
         """Of the first group. Large weights are taken to count copies of rows."""
         return max(self.sizes.item(0), self.masses.item(0))
+
+    @property
+    def row_mass(self) -> float:
+        """The weight that stands for one of those rows."""
+        return self.masses.item(0) / self.n_rows
 
 
 def posteriors(evidence: Evidence, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -63,12 +71,17 @@ class MixtureRun(Run):
     """One mixture of any family. It trains `distribution` and `weights` in place."""
 
     plain_tol = 1e-3  # scikit-learn's
+    outliers: Outliers | None = None
+    outlier_share: np.ndarray
+    masses: np.ndarray  # of each component, at the latest `iterate`
 
     def __init__(self, distribution: Distribution, weights: np.ndarray, task: MixtureTask) -> None:
         self.distribution, self.task, self.n_models = distribution, task, len(task.sizes)
         self.weights = weights = np.array(weights, np.float64, order="C").reshape(self.n_models, -1)
-        floor = np.full(weights.shape, DEAD_WEIGHT)
-        self._mixing = Probabilities(weights, np.zeros(weights.shape), floor, True)
+        pseudocounts, floor = np.zeros(weights.shape), np.full(weights.shape, DEAD_WEIGHT)
+        if (frozen := task.frozen_weights) is not None:  # they get no rows, and rest on a floor
+            pseudocounts[:, frozen], floor[:, frozen] = -np.inf, weights[:, frozen]
+        self._mixing = Probabilities(weights, pseudocounts, floor, True)
         self._row_work = 2 * distribution.row_work / self.n_models
         self.work = self._row_work * int(task.sizes.sum())
 
@@ -77,8 +90,13 @@ class MixtureRun(Run):
         expect = partial(_expect, emissions, self.weights[0])
         score, counts, statistics = self.task.data.total(expect, self._row_work)
         self.distribution.update(emissions, statistics)
-        update_probabilities(self._mixing, counts[None])
+        self.update_weights(counts)
         return score / self.task.masses
+
+    def update_weights(self, masses: np.ndarray) -> None:
+        """The M-step of the weights."""
+        self.masses = masses
+        update_probabilities(self._mixing, masses.reshape(self.weights.shape))
 
     def memberships(self, X: np.ndarray) -> np.ndarray:
         emissions = self.distribution.emissions()
@@ -116,28 +134,31 @@ class GaussianMixtureRun(MixtureRun):
 
     def __init__(self, distribution: Normal, weights: np.ndarray, task: MixtureTask) -> None:
         super().__init__(distribution, weights, task)
-        # Factorising a d × d covariance costs about as much as d more rows.
-        work = self.work + self._row_work * distribution.gaussians.factors.shape[1]
-        self.is_compiled = isinstance(task.data, Rows) and work <= SMALLEST_SPLIT_WORK * (
-            1 + 9 * task.has_company
-        )
-        means, factors = distribution.gaussians.means, distribution.gaussians.factors
-        self.is_compiled &= keeps_precision(means, factors, task.masses, task.dtype)
+        self.work += distribution.update_work
+        self.is_compiled = self._fits_one_call()
         self._loop: Any = None
 
-    def iterate(self, active: np.ndarray) -> np.ndarray:
-        gaussians, (data, _, masses, dtype, _) = self.distribution.gaussians, self.task
-        densities = Densities(self.weights, gaussians.means, gaussians.factors, dtype)
-        scores, sums = data.total(
-            partial(densities.expect, active=active), 2 * densities.row_work / len(masses)
+    def _fits_one_call(self) -> bool:
+        task, gaussians = self.task, self.distribution.gaussians
+        if not (isinstance(task.data, Rows) and self.distribution.has_compiled_loop):
+            return False
+        # Factorising a d × d covariance costs about as much as d more rows.
+        work = self.work + self._row_work * gaussians.factors.shape[1]
+        is_small = work <= SMALLEST_SPLIT_WORK * (1 + 9 * task.has_company)
+        return is_small and keeps_precision(
+            gaussians.means, gaussians.factors, task.masses, task.dtype
         )
+
+    def iterate(self, active: np.ndarray) -> np.ndarray:
+        densities = self.distribution.densities(self.weights, self.task.dtype)
+        expect = partial(densities.expect, active=active)
+        scores, sums = self.task.data.total(expect, 2 * densities.row_work / self.n_models)
         self.distribution.update(densities, sums)
-        update_probabilities(self._mixing, sums.counts.reshape(self.weights.shape))
-        return scores / masses
+        self.update_weights(sums.counts)
+        return scores / self.task.masses
 
     def memberships(self, X: np.ndarray) -> np.ndarray:
-        gaussians = self.distribution.gaussians
-        densities = Densities(self.weights, gaussians.means, gaussians.factors, X.dtype)
+        densities = self.distribution.densities(self.weights, X.dtype)
         return densities.apply(X, 1, what=POSTERIORS).astype(np.float64, copy=False)
 
     def iterate_compiled(self, progress: Progress) -> bool:
@@ -149,7 +170,43 @@ class GaussianMixtureRun(MixtureRun):
         return self._loop(progress)
 
 
+class OutlierRun(GaussianMixtureRun):
+    """One Gaussian mixture, beside a uniform component."""
+
+    def __init__(self, distribution: Normal, weights: np.ndarray, task: MixtureTask) -> None:
+        super().__init__(distribution, weights, task)
+        assert task.outliers is not None
+        self._box, self.outlier_share = task.outliers.box, np.array([task.outliers.share])
+        self.is_compiled = False
+
+    @property
+    def outliers(self) -> Outliers:  # type: ignore[override]
+        return Outliers(self._box, self.outlier_share.item())
+
+    def iterate(self, active: np.ndarray) -> np.ndarray:
+        densities = self.distribution.densities(self.weights, self.task.dtype)
+        expect = partial(self.outliers.expect, densities)
+        score, outlying, sums = self.task.data.total(expect, 3 * densities.row_work)
+        self.distribution.update(densities, sums)
+        self.update_weights(sums.counts)
+        self.outlier_share[:] = np.clip(outlying / self.task.masses, DEAD_WEIGHT, 1 - 1e-9)
+        return score / self.task.masses
+
+    def memberships(self, X: np.ndarray) -> np.ndarray:
+        densities = self.distribution.densities(self.weights, X.dtype)
+        return self.outliers.apply(densities, X, 1, POSTERIORS)[:, :-1].astype(np.float64)
+
+    def counts(self) -> np.ndarray:
+        return super().counts() * (1 - self.outlier_share)
+
+    def parameters(self) -> list[Parameter]:
+        return [Parameter(self.outlier_share, 0.5, is_positive=True), *super().parameters()]
+
+    def project(self, strictly: bool) -> bool:
+        return self.outlier_share.item() < 1 and super().project(strictly)
+
+
 def mixture_run(distribution: Distribution, weights: np.ndarray, task: MixtureTask) -> MixtureRun:
-    if isinstance(distribution, Normal):
-        return GaussianMixtureRun(distribution, weights, task)
-    return MixtureRun(distribution, weights, task)
+    if not isinstance(distribution, Normal):
+        return MixtureRun(distribution, weights, task)
+    return (OutlierRun if task.outliers else GaussianMixtureRun)(distribution, weights, task)

@@ -32,27 +32,31 @@ def _sample_sizes(family: Distribution) -> list[int]:
 
 
 class MixtureProblem(Problem):
-    earlier_fits: Sequence[Start] = ()  # the best fit to a smaller sample
+    """On a sample of the rows of `whole`. `earlier_fits` are the best to a smaller one."""
 
     def __init__(
         self,
         family: Distribution,
-        sample: Sample,
         given_weights: Any,
-        n_rows: float,
+        whole: MixtureTask,
+        sample: Sample,
+        earlier_fits: Sequence[Start],
+        can_grow: bool,
         n_jobs: int | None,
     ) -> None:
-        self.family, self.sample, m = family, sample, len(sample.X)
-        self.given_weights, self.can_move = (
-            given_weights,
-            given_weights is None and len(family.unset()) == len(family.parameters),
-        )
+        self.family, self.sample, m, n_rows = family, sample, len(sample.X), whole.n_rows
+        self.given_weights, self.earlier_fits = given_weights, earlier_fits
+        self.can_move = given_weights is None and len(family.unset()) == len(family.parameters)
+        self.can_grow = can_grow and sample.is_partial
         mass, self.dtype = sample.weights.sum(), sample.X.dtype.type
         self.weights = sample.weights * (m / mass)
         self.scale, self.share = (m, m / n_rows) if sample.is_partial else (n_rows, 1.0)
         is_even = mass == m and sample.weights.max() == 1
         rows = Rows(sample.X, None if is_even else sample.weights, n_jobs=n_jobs)
-        self.task = MixtureTask(rows, np.array([m]), np.array([mass]), self.dtype, has_company=True)
+        self.task = whole._replace(
+            data=rows, sizes=np.array([m]), masses=np.array([mass]), dtype=self.dtype,
+            has_company=True,
+        )  # fmt: skip
 
     @cached_property
     def _partitions(self) -> Partitions:
@@ -92,8 +96,8 @@ def search_mixture(
     """A run on all the data, from the best fit that a search finds."""
     n, d, sizes = family.n_components, family.n_features, _sample_sizes(family)
     starts: list[Start] = []
+    whole = task._replace(data=None)  # type: ignore[arg-type]  # it travels, and the rows must not
     for n_rows in sizes:
-        whole = int(task.sizes[0]), task.n_rows
         find = partial(
             _finalists, family, given_weights, whole, starts[:1], n_rows < sizes[-1], settings
         )
@@ -106,15 +110,15 @@ def search_mixture(
 def _finalists(
     family: Distribution,
     given_weights: Any,
-    whole: tuple[int, float],
+    whole: MixtureTask,
     earlier: list[Start],
     can_grow: bool,
     settings: SearchSettings,
     block: Block,
 ) -> tuple[list[Start], bool]:
-    """`whole` counts the rows of all the data, and the copies that their weights stand for."""
-    sample = Sample(*block[:3], is_partial=len(block.X) < whole[0])
-    problem = MixtureProblem(family, sample, given_weights, whole[1], settings.n_jobs)
-    problem.earlier_fits, problem.can_grow = earlier, can_grow and sample.is_partial
+    sample = Sample(*block[:3], is_partial=len(block.X) < whole.sizes.item(0))
+    problem = MixtureProblem(
+        family, given_weights, whole, sample, earlier, can_grow, settings.n_jobs
+    )
     runs = (search := Search(problem, settings)).finalists()
     return [(run.distribution.loosened(), run.weights) for run in runs], search.wants_more_rows

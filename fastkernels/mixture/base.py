@@ -7,13 +7,15 @@ import numpy as np
 from fastkernels.distributions.normal import Normal
 from fastkernels.engine.checks import check_choice, check_number, check_probabilities, check_shape
 from fastkernels.engine.estimator import Estimator, check_fitted
-from fastkernels.engine.gate import check_rows, unmasked
+from fastkernels.engine.gate import unmasked
 from fastkernels.engine.memo import Memo, memo_of
 from fastkernels.gaussians.densities import Densities
-from fastkernels.gaussians.parameters import check_covariances, gram
+from fastkernels.gaussians.low_rank import densities_for
+from fastkernels.gaussians.parameters import Gaussians, check_covariances, gram
 from fastkernels.gaussians.starts import START_METHODS
 from fastkernels.gaussians.structures import structure_named
 from fastkernels.mixture.training import Fit
+from fastkernels.mixture.utterances import check_frames
 
 # Comparing larger matrices with a remembered copy would take longer than preparing them again.
 _REMEMBERED_BYTES = 64 << 10
@@ -22,10 +24,11 @@ _REMEMBERED_BYTES = 64 << 10
 class GaussianModel(Estimator):
     """Holds parameters in scikit-learn's shapes, after an optional leading axis of classes."""
 
-    _interprets: ClassVar = {"covariance_type": "covariances_"}
+    _interprets: ClassVar = {"covariance_type": "covariances_", "rank": "covariances_"}
     _n_leading_axes: ClassVar[int]
 
     covariance_type: str
+    rank: int | None = None
     reg_covar: float | str
     init_params: str
     n_jobs: int | None
@@ -50,7 +53,7 @@ class GaussianModel(Estimator):
     def _normal(self, n_groups: int, means: Any = None, covariances: Any = None) -> Normal:
         """The distribution that these settings ask for."""
         check_choice("init_params", self.init_params, START_METHODS)
-        normal = Normal(self.covariance_type, means=means, covariances=covariances)
+        normal = Normal(self.covariance_type, means=means, covariances=covariances, rank=self.rank)
         normal.n_groups, normal.start_method = n_groups, self.init_params
         if not (isinstance(self.reg_covar, str) and self.reg_covar == "auto"):
             check_number("reg_covar (unless 'auto')", self.reg_covar)
@@ -58,14 +61,19 @@ class GaussianModel(Estimator):
         return normal
 
     def _keep(self, fit: Fit, dtype: Any) -> None:
-        gaussians, (n_groups, count) = fit.distribution.gaussians, fit.weights.shape
-        d, leading = gaussians.means.shape[1], (n_groups,) * self._n_leading_axes
+        self._keep_gaussians(fit.distribution.gaussians, fit.weights, dtype)
+
+    def _keep_gaussians(self, gaussians: Gaussians, weights: np.ndarray, dtype: Any) -> None:
+        (n_groups, count), d = weights.shape, gaussians.means.shape[1]
+        leading = (n_groups,) * self._n_leading_axes
         shape = (*leading, *gaussians.structure.public_shape(count, d))
-        for name in ("precisions_", "_scored"):
+        for name in ("precisions_", "_scored", "loadings_", "noise_variance_"):
             self.__dict__.pop(name, None)
+        for name, values in gaussians.attributes().items():
+            self.__dict__[name] = values.reshape(*leading, count, *values.shape[1:]).astype(dtype)
         self.__dict__.update(
             _cache=Memo(),
-            weights_=fit.weights.reshape(*leading, count).astype(dtype, copy=False),
+            weights_=weights.reshape(*leading, count).astype(dtype, copy=False),
             means_=gaussians.means.reshape(*leading, count, d).astype(dtype, copy=False),
             covariances_=gaussians.covariances.reshape(shape).astype(dtype, copy=False),
             precisions_cholesky_=gaussians.factors.reshape(shape).astype(dtype, copy=False),
@@ -109,18 +117,20 @@ class GaussianModel(Estimator):
         return matrices.reshape(structure.stacked_shape(leading[0] if leading else 1, count, d))
 
     def _densities(
-        self, _: str, scored: str, dtype: Any, weights: Any, means: Any, matrices: Any, *priors: Any
-    ) -> Densities:
+        self, kind: tuple, scored: str, dtype: Any, weights: Any, means: Any, matrices: Any,
+        *priors: Any,
+    ) -> Densities:  # fmt: skip
         check_fitted(self, scored)
         weights = self._checked_weights(weights, means := self._checked_means(means))
         for given in priors:
             weights = weights * check_probabilities("priors_", given, (len(weights),))[:, None]
+        structure = structure_named(*kind)
         factors = self._stacked(scored, matrices, is_scanned=matrices.nbytes <= _REMEMBERED_BYTES)
         if scored == "covariances_":
             factors = check_covariances(factors, scored)
-        elif not structure_named(self.covariance_type).variances(factors).min() > 0:
+        elif not structure.variances(factors).min() > 0:
             check_covariances(gram(factors.astype(np.float64)), scored)
-        return Densities(weights, means.reshape(-1, means.shape[-1]), factors, dtype)
+        return densities_for(structure, weights, means.reshape(-1, means.shape[-1]), factors, dtype)
 
     def _prepare(self, X: Any, *priors: Any) -> tuple[Any, Densities]:
         """Checked rows, and densities that follow the attributes, which users may edit."""
@@ -131,14 +141,12 @@ class GaussianModel(Estimator):
         except KeyError as missing:
             check_fitted(self, missing.args[0])
             raise
-        X = check_rows(self, X, reset=False)
+        X = check_frames(self, X, reset=False)
         arrays = [a if type(a) is np.ndarray else np.asarray(unmasked(a)) for a in given]
         dtype = np.float32 if X.dtype.char == arrays[1].dtype.char == "f" else np.float64
-        settings = self.covariance_type, scored, dtype
-        if arrays[2].nbytes > _REMEMBERED_BYTES and settings[:2] == (
-            "full",
-            "precisions_cholesky_",
-        ):
+        settings = (self.covariance_type, self.rank), scored, dtype
+        is_large = arrays[2].nbytes > _REMEMBERED_BYTES
+        if is_large and self.covariance_type == "full" and scored == "precisions_cholesky_":
             densities = self._densities(*settings, *arrays)
         else:
             densities = memo_of(self).by_value(self._densities, settings, arrays)

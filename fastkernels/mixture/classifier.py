@@ -4,31 +4,43 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import log_softmax
 
 from fastkernels.compiled.gaussian.evaluate import LABELS, LOG_POSTERIORS, POSTERIORS
 from fastkernels.engine.estimator import all_or_nothing, check_fitted
-from fastkernels.engine.gate import check_rows
 from fastkernels.engine.rows import labels_of
 from fastkernels.engine.scores import Classifier
-from fastkernels.engine.targets import check_classes, class_priors, encode_labels
+from fastkernels.engine.targets import check_classes, check_weights, class_priors, encode_labels
 from fastkernels.mixture.base import GaussianModel
+from fastkernels.mixture.partly_labelled import encode_partial_labels, with_unlabelled_rows
 from fastkernels.mixture.shrinkage import shrink
 from fastkernels.mixture.training import fit_mixtures, mixture_task
+from fastkernels.mixture.utterances import (
+    are_utterances,
+    check_frames,
+    for_each_frame,
+    summed_by_utterance,
+)
+from fastkernels.trellis.chain import log_of
 
 
 class GMMClassifier(Classifier, GaussianModel):
     """One Gaussian mixture for each class, all trained together. A row goes to the likeliest.
 
     X may be an array, a DataFrame, a memory map or a Dask array. NaN marks a missing value.
+    Given a list of utterances, it takes and gives one label for each.
 
     Parameters
     ----------
     n_components : int
         Components in each class.
-    covariance_type : {"full", "tied", "diag", "spherical"}
-        "tied" shares a covariance within each class.
+    covariance_type, rank
+        As in `GaussianMixture`. What components share, they share within each class.
     priors : None, "uniform" or array-like
         Class probabilities, in the order of `classes_`. By default, the classes' frequencies.
+    unlabeled : optional
+        The value in y, such as -1, that marks a row of unknown class. Missing labels then do too.
+        EM shares those rows among the classes.
     reg_covar : "auto" or float
         "auto" shrinks the covariances by amounts that are cross-validated on the training rows. A
         number is added to every variance, and nothing else is done.
@@ -57,7 +69,9 @@ class GMMClassifier(Classifier, GaussianModel):
         n_components: int = 1,
         *,
         covariance_type: str = "full",
+        rank: int | None = None,
         priors: ArrayLike | str | None = None,
+        unlabeled: Any = None,
         tol: float = 1e-3,
         reg_covar: float | str = "auto",
         max_iter: int = 1000,
@@ -69,7 +83,9 @@ class GMMClassifier(Classifier, GaussianModel):
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
+        self.rank = rank
         self.priors = priors
+        self.unlabeled = unlabeled
         self.tol = tol
         self.reg_covar = reg_covar
         self.max_iter = max_iter
@@ -81,10 +97,20 @@ class GMMClassifier(Classifier, GaussianModel):
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit each class's mixture to its own rows."""
-        rows = check_rows(self, X, reset=True)
-        self.classes_, groups = encode_labels(y, len(rows))
-        task = mixture_task(self, rows, sample_weight, groups, len(self.classes_))
+        """Fit each class's mixture to its own rows, and to its share of any unlabelled ones."""
+        rows, whole = check_frames(self, X, reset=True), None
+        y, weights = for_each_frame(y, X), for_each_frame(sample_weight, X)
+        if self.unlabeled is None:
+            self.classes_, groups = encode_labels(y, len(rows))
+        else:
+            self.classes_, groups = encode_partial_labels(y, len(rows), self.unlabeled)
+            if not (is_labelled := groups < len(self.classes_)).all():
+                whole = mixture_task(self, rows, weights, groups, len(self.classes_) + 1)
+                weights = is_labelled * (
+                    1.0 if weights is None else check_weights(weights, len(rows))
+                )
+                groups = groups * is_labelled
+        task = mixture_task(self, rows, weights, groups, len(self.classes_))
         sizes = task.sizes
         if sizes.min() < self.n_components:
             raise ValueError(
@@ -97,6 +123,8 @@ class GMMClassifier(Classifier, GaussianModel):
         fit = fit_mixtures(self, normal, task)
         if normal.will_be_shrunk:
             shrink(fit, task, self.priors_, self.n_jobs)
+        if whole:
+            fit, self.priors_ = with_unlabelled_rows(self, fit, task.masses, whole)
         self._keep(fit, task.dtype)
         self.converged_, self.lower_bound_ = fit.converged, fit.objectives
         self.n_iter_ = np.array([len(history) for history in fit.histories])
@@ -109,7 +137,13 @@ class GMMClassifier(Classifier, GaussianModel):
             check_fitted(self, "priors_")
         rows, densities = self._prepare(X, self.priors_)
         check_classes(self.classes_, densities.n_groups)
-        return densities.apply(rows, self.n_jobs, densities.count, what)
+        if rows is X or not are_utterances(X):
+            return densities.apply(rows, self.n_jobs, densities.count, what)
+        joint = self.class_log_likelihoods(X) + log_of(np.asarray(self.priors_, np.float64))
+        if what == LABELS:
+            return joint.argmax(axis=1)
+        logs = log_softmax(joint, axis=1)
+        return logs if what == LOG_POSTERIORS else np.exp(logs)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Each row's most probable class."""
@@ -126,4 +160,5 @@ class GMMClassifier(Classifier, GaussianModel):
     def class_log_likelihoods(self, X: ArrayLike) -> np.ndarray:
         """log p(x | class) as rows × classes, without the priors."""
         rows, densities = self._prepare(X)
-        return densities.apply(rows, self.n_jobs, densities.count)
+        scores = densities.apply(rows, self.n_jobs, densities.count)
+        return summed_by_utterance(scores, X) if are_utterances(X) else scores

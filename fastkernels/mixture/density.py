@@ -1,5 +1,6 @@
 """What can be asked of any one mixture."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -13,16 +14,23 @@ from fastkernels.fitting.credit import note_unearned, still_unearned, unearned_s
 from fastkernels.fitting.mixture import MixtureTask
 from fastkernels.mixture.reading import MixtureReading
 from fastkernels.mixture.training import Fit
+from fastkernels.mixture.utterances import check_frames, for_each_frame
 
 
 class MixtureDensity(MixtureReading, DensityMixin):
     n_components: int
     max_iter: int
+    n_jobs: int | None
+    weights_: np.ndarray
     lower_bound_: float
     _unearned = 0.0
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         raise NotImplementedError
+
+    def _rows(self, X: Any, *, reset: bool) -> Any:
+        """X as checked rows. With `reset` they are for a new fit, which records their columns."""
+        return check_frames(self, X, reset=reset)
 
     def _evaluate(self, X: ArrayLike, what: int) -> np.ndarray:
         """LABELS, POSTERIORS, or the mixture's LOG_DENSITIES."""
@@ -38,18 +46,24 @@ class MixtureDensity(MixtureReading, DensityMixin):
                 f"{self.n_components}, n_samples = {task.sizes[0]}."
             )
 
-    def _report(self, fit: Fit, task: MixtureTask) -> None:
+    def _report(self, fit: Fit, task: MixtureTask, warns: bool = True) -> None:
+        self._record(fit, task.masses.item())
+        score, counts = fit.objectives.item(), fit.weights[0] * task.n_rows
+        note_unearned(self, unearned_score(fit.distribution, counts, score, task.data))
+        if warns:
+            fit.warn(self.max_iter, task)
+
+    def _record(self, fit: Fit, n_samples_seen: float) -> None:
         score, history = fit.objectives.item(), fit.histories[0].tolist()
-        counts = fit.weights[0] * task.n_rows
         self.__dict__.update(
             converged_=fit.converged.item(),
             lower_bound_=score,
             lower_bounds_=history,
             n_iter_=len(history),
             n_collapsed_=fit.distribution.n_collapsed,
+            n_samples_seen_=n_samples_seen,
         )
-        note_unearned(self, unearned_score(fit.distribution, counts, score, task.data))
-        fit.warn(self.max_iter, task)
+        self.__dict__.pop("_waiting", None)
 
     def fit_predict(
         self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
@@ -72,10 +86,10 @@ class MixtureDensity(MixtureReading, DensityMixin):
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-density of the rows."""
         if sample_weight is None:
-            total, n_rows = self._total_score(X)
+            total, n_rows = _total(self.score_samples, X)
             return total / n_rows
         scores = self.score_samples(X)
-        weights = check_weights(sample_weight, len(scores))
+        weights = check_weights(for_each_frame(sample_weight, X), len(scores))
         return float((scores * weights).sum() / weights.sum())
 
     def bic(self, X: ArrayLike) -> float:
@@ -87,14 +101,25 @@ class MixtureDensity(MixtureReading, DensityMixin):
         """The Akaike information criterion. Lower is better, and a collapsed fit never wins."""
         return self._deviance(X)[0] + 2 * self._n_parameters()
 
+    def icl(self, X: ArrayLike) -> float:
+        """The integrated completed likelihood: `bic`, and a penalty for doubt about the labels.
+
+        Lower is better. It counts separate clusters, where `bic` counts components.
+        """
+        return self.bic(X) - 2 * _total(self._log_certainties, X)[0]
+
+    def _log_certainties(self, X: ArrayLike) -> np.ndarray:
+        return np.log(self.predict_proba(X).max(axis=1))
+
     def _deviance(self, X: ArrayLike) -> tuple[float, int]:
-        total, n_rows = self._total_score(X)
+        total, n_rows = _total(self.score_samples, X)
         return -2 * (total - still_unearned(self) * n_rows), n_rows
 
-    def _total_score(self, X: Any) -> tuple[float, int]:
-        """With the number of rows. A memory map may have too many to hold a score for each."""
-        if type(X) is np.memmap and len(X) > LONG_COLUMN:
-            spans = (slice(at, at + LONG_COLUMN) for at in range(0, len(X), LONG_COLUMN))
-            return sum(self._total_score(X[span])[0] for span in spans), len(X)
-        scores = self.score_samples(X)
-        return float(scores.sum(dtype=np.float64)), len(scores)
+
+def _total(score: Callable[[Any], np.ndarray], X: Any) -> tuple[float, int]:
+    """With the number of rows. A memory map may have too many to hold a score for each."""
+    if type(X) is np.memmap and len(X) > LONG_COLUMN:
+        spans = (slice(at, at + LONG_COLUMN) for at in range(0, len(X), LONG_COLUMN))
+        return sum(_total(score, X[span])[0] for span in spans), len(X)
+    scores = score(X)
+    return float(scores.sum(dtype=np.float64)), len(scores)

@@ -16,6 +16,7 @@ from fastkernels.engine.targets import check_weights
 from fastkernels.fitting.mixture import MixtureRun, MixtureTask, mixture_run
 from fastkernels.fitting.mixture_search import search_mixture
 from fastkernels.fitting.numbering import stable_order
+from fastkernels.fitting.outliers import Outliers
 from fastkernels.fitting.search import SearchSettings
 from fastkernels.fitting.stopping import begin, check_effort, is_auto, is_searched
 from fastkernels.gaussians.sample import on_sample
@@ -31,6 +32,7 @@ class Fit(NamedTuple):
     objectives: np.ndarray  # the mean log-likelihood at the last E-step
     histories: list[np.ndarray]
     converged: np.ndarray
+    outliers: Outliers | None = None
 
     def warn(self, max_iter: int, task: MixtureTask) -> None:
         if max_iter and np.count_nonzero(self.converged) < len(self.converged):
@@ -59,10 +61,15 @@ def fit_mixtures(
     task: MixtureTask,
     weights: np.ndarray | None = None,
     previous: float = -np.inf,
+    n_features: int | None = None,
 ) -> Fit:
-    """Search, or take the best of `n_init` runs. `previous` continues a warm start."""
+    """Search, or take the best of `n_init` runs. `previous` continues a warm start.
+
+    `n_features` counts the observed columns, if covariates follow them.
+    """
     n_rows, is_one = int(task.sizes.sum()), len(task.sizes) == 1
-    rows = TrainingData(task.data, n_rows, model.n_features_in_, task.dtype, model.n_jobs)
+    n_features = n_features or model.n_features_in_
+    rows = TrainingData(task.data, n_rows, n_features, task.dtype, model.n_jobs)
     family.adapt_to(rows, smooths=bool(family.unset()) or weights is None)
     is_random = bool(family.unset()) and getattr(family, "means", None) is None
     if is_one and is_random and is_searched(model, model.max_iter):
@@ -89,11 +96,15 @@ def fit_mixtures(
         )
     if not model.max_iter:
         return fit._replace(objectives=np.full(len(task.sizes), -np.inf))
-    if not all(map(math.isfinite, fit.objectives.tolist())):
+    check_objectives(fit.objectives, task)
+    return fit
+
+
+def check_objectives(objectives: np.ndarray, task: MixtureTask) -> None:
+    if not all(map(math.isfinite, objectives.tolist())):
         raise ValueError(
             f"The likelihood overflowed {np.dtype(task.dtype)}: rescale X, or start nearer to it."
         )
-    return fit
 
 
 def _starts(model: Any, family: Distribution, task: MixtureTask) -> list[tuple[Distribution, Any]]:
@@ -128,4 +139,4 @@ def _best_groups(runs: list[MixtureRun]) -> Fit:
             best.weights[group] = run.weights[group]
             best.distribution.gaussians.take_group(run.distribution.gaussians, group)  # type: ignore[attr-defined]
     histories = [run.history(group) for group, run in enumerate(winners)]
-    return Fit(best.distribution, best.weights, objectives, histories, converged)
+    return Fit(best.distribution, best.weights, objectives, histories, converged, best.outliers)

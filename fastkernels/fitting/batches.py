@@ -1,0 +1,102 @@
+"""From a user's chunks, of any size, to batches that are large enough to learn from.
+
+Until a batch is full, a model holds its rows and takes the whole step again with each chunk. So
+it is always up to date, and small chunks end where large ones would.
+"""
+
+import zlib
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from fastkernels.engine.checks import check_number
+
+Columns = dict[str, np.ndarray]  # arrays that join end to end; "X" holds the rows
+
+_ROWS_FOR_A_PARAMETER, _FEWEST_ROWS, _MOST_ROWS = 20, 500, 2000
+
+
+class Learner(ABC):
+    """One call of a model's `partial_fit`. The model's `_waiting` holds plain values, to be saved.
+
+    It has the "recent" rows of an unfinished batch, and the attributes from "before" them. During
+    a stream's first batch it also has the "early" rows, from which those attributes were fitted.
+    """
+
+    def __init__(self, model: Any, memory: float | None) -> None:
+        if memory is not None:
+            check_number("memory", memory, 1)
+        self.model, self.memory = model, np.inf if memory is None else memory
+
+    @abstractmethod
+    def fit(self, data: Any) -> None:
+        """Forget the past."""
+
+    @abstractmethod
+    def step(self, data: Any, is_full: bool) -> None:
+        """Add a batch to the past."""
+
+    @abstractmethod
+    def parameters(self) -> list[np.ndarray]:
+        """Some of the model's, which change if it is fitted again or renumbered."""
+
+    @abstractmethod
+    def as_columns(self, data: Any) -> Columns | None:
+        """None if the rows are not in memory, or too many to copy."""
+
+    @abstractmethod
+    def as_data(self, columns: Columns) -> Any:
+        """The inverse of `as_columns`."""
+
+    def batch_size(self) -> int:
+        wanted = _ROWS_FOR_A_PARAMETER * sum(np.size(array) for array in self.parameters())
+        return min(max(wanted, _FEWEST_ROWS), _MOST_ROWS)
+
+    def learn(self, data: Any, is_first: bool) -> None:
+        """Take in a checked chunk."""
+        state, chunk = vars(self.model), self.as_columns(data)
+        waiting = state.pop("_waiting", None)
+        if is_first or (waiting and waiting["mark"] != self._mark()):
+            waiting = None  # the model has been edited, and its rows are part of the past
+        if chunk is None:
+            return self.fit(data) if is_first else self.step(data, is_full=True)
+        if is_first:
+            self.fit(data)
+            return self._wait(chunk, None, self._learned())
+
+        early, before = (
+            (waiting["early"], waiting["before"]) if waiting else (None, self._learned())
+        )
+        if waiting and waiting["recent"]:
+            data = self.as_data(chunk := _joined(waiting["recent"], chunk))
+        if early and _size(chunk) >= min(_size(early), self.batch_size() - _size(early)):
+            # A fit to few rows is too rough to build on, so start again each time they double.
+            self.fit(self.as_data(early := _joined(early, chunk)))
+            return self._wait(early, None, self._learned())
+        state.update(before)
+        self.step(data, is_full=_size(chunk) >= self.batch_size())
+        return self._wait(early, chunk, before)
+
+    def _wait(self, early: Columns | None, recent: Columns | None, before: dict[str, Any]) -> None:
+        if _size(early) + _size(recent) < self.batch_size():
+            rows = {"early": _joined(early), "recent": _joined(recent)}
+            self.model._waiting = rows | {"before": before, "mark": self._mark()}
+
+    def _learned(self) -> dict[str, Any]:
+        state = vars(self.model)
+        counts = ("_occupancy", "_n_sequences", "n_features")
+        return {name: state[name] for name in state if name[-1] == "_" or name in counts}
+
+    def _mark(self) -> int:
+        return zlib.crc32(np.concatenate(self.parameters(), axis=None, dtype="<f8").data)
+
+
+def _size(columns: Columns | None) -> int:
+    return len(columns["X"]) if columns else 0
+
+
+def _joined(*parts: Columns | None) -> Columns:
+    """Always a copy, since a user may fill the same array with the next chunk."""
+    given = [part for part in parts if part]
+    return {name: np.concatenate([part[name] for part in given]) for name in parts[0] or ()}
