@@ -62,6 +62,8 @@ class Design(NamedTuple):
                     f"X has {len(names)} features for {type(part).__name__}, which takes {wanted}. "
                     "To choose columns, give the emissions as a dict from their names."
                 )
+            if own := [name for name in part.covariates or () if name in names]:
+                raise ValueError(f"Column {own[0]!r} cannot be its own covariate. Use lags.")
         return observed
 
     def rows(self, estimator: Any, X: Any, *, reset: bool, step_of: StepOf = np.asarray) -> Any:

@@ -76,7 +76,8 @@ class HMMInput(StartValues):
                 found = gathered(design.labels_in, X)
             else:
                 X = _label_lists(group_rows(X, groups)[0] if is_name(groups) else X)
-                is_list = is_list or is_collection(X, _width_of(design.family))
+                if not (is_list := is_list or is_collection(X, _width_of(design.family))):
+                    _refuse_texts(X)
                 found = design.labels_in(X if is_list else [X])
             if labels := choose_labels(design.family, found or {}, self._numbers_are_labels):
                 self._labels = labels
@@ -149,6 +150,16 @@ def read_sequences(
 
 def _width_of(family: Distribution) -> int | None:
     return None if family.unset() else family.n_features + len(family.covariates or ())
+
+
+def _refuse_texts(X: Any) -> None:
+    """Long strings that never repeat are hardly labels."""
+    are_long = isinstance(X, list | tuple) and all(type(x) is str and len(x) > 15 for x in X)
+    if are_long and len(set(X)) == len(X) > 0:
+        raise ValueError(
+            f"X could be {len(X)} sequences of letters, or one sequence of {len(X)} labels. For "
+            "letters, pass [list(text) for text in X]. For labels, pass np.array(X)."
+        )
 
 
 def _label_lists(X: Any) -> Any:

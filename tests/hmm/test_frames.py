@@ -110,6 +110,8 @@ def test_letters_and_words_in_every_container():
     assert model.score([letters[:50], letters[50:]]) == model.score(text, [50, 150])
     online = model.online_filter()
     assert_allclose([online.update(letter) for letter in text[:9]], model.filter(text[:9]))
+    with pytest.raises(ValueError, match="2 sequences of letters"):
+        model.fit([text[:50], text[50:]])
     assert model.fit(np.arange(40)[:, None] % 3).labels_ is None
 
 
