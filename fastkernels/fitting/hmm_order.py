@@ -27,7 +27,7 @@ def in_best_order(
         order, moves = orders[turn % len(orders)], run.transitions.moves
         moved = given.over(np.full(n, 1 / n), moves.values[order[:, None], order])
         model = run.task.chain.model  # what was given of it stays where it is
-        if model is not None and model.unset():
+        if model is not None and model.unset() and given.matrix is None:
             model = run.transitions.model.reordered(order)
         rival = HMMRun(run.distribution.reordered(order), *moved, run.task, model)
         best_on_all([run, rival], settings)

@@ -59,7 +59,7 @@ class HMMProblem(Problem):
         given: GivenChain,
         first: Start,
     ) -> None:
-        size = DataSize.of(sequences, family.lags)
+        size = DataSize.of(sequences)
         self.weights = step_weights(sequences, 0, size.n_steps)
         if sequences.weights is not None:  # the search judges likelihoods as those of so many steps
             sequences = sequences.replace(weights=sequences.weights / self.weights.mean())
@@ -80,13 +80,13 @@ class HMMProblem(Problem):
         self._is_blank = is_blank
 
     @cached_property
-    def _sample(self) -> Sample:
+    def sample(self) -> Sample:
         X = kernel_input(self.sequences.X[:], np.float64)
         return Sample(X, kernel_input(self.weights), np.array([0, len(X)]), self.share < 1)
 
     @cached_property
     def _partitions(self) -> Partitions:
-        points = self.family.coordinates(self._sample.X)
+        points = self.family.coordinates(self.sample.X)
         return Partitions(points, self.family.n_components, self.family.columns)
 
     def starts(self, rng: np.random.Generator) -> Iterator[HMMRun]:
@@ -126,7 +126,7 @@ class HMMProblem(Problem):
         moves = np.bincount(labels[:-1] * n + labels[1:], minlength=n * n).reshape(n, n) + 0.1
         moves += _RARE_MOVES * (moves.sum(axis=1) - moves.diagonal())[:, None]
         chain = self.given.over(np.full(n, 1 / n), moves / moves.sum(axis=1, keepdims=True))
-        return HMMRun(self.family.fitted_to(self._sample, memberships, rng), *chain, self.task)
+        return HMMRun(self.family.fitted_to(self.sample, memberships, rng), *chain, self.task)
 
     def memberships(self, run: Any) -> np.ndarray:
         return run.memberships()

@@ -11,6 +11,7 @@ from fastkernels.engine.blocks import Data, LocalData, kernel_input, split_rows
 from fastkernels.engine.rows import NO_WEIGHTS, Block, row_major
 from fastkernels.engine.sequences import UNKNOWN, DataSize, Sequences
 from fastkernels.gaussians.sample import on_sample
+from fastkernels.trellis.expectation import step_weights
 
 
 class Steps:
@@ -50,7 +51,10 @@ class _LocalSteps(LocalData):
     def block(self, span: slice) -> Block:
         X, bounds = self.sequences.X[span], np.array([0, span.stop - span.start])
         if self.n_stages is None:
-            return Block(row_major(X, np.float64) if X.dtype.kind == "f" else X, NO_WEIGHTS, bounds)
+            weights = NO_WEIGHTS
+            if self.sequences.weights is not None:
+                weights = kernel_input(step_weights(self.sequences, span.start, span.stop))
+            return Block(row_major(X, np.float64) if X.dtype.kind == "f" else X, weights, bounds)
         return Block(row_major(X, np.float64), NO_WEIGHTS, bounds, np.arange(span.start, span.stop))
 
     def drawn(self, draw: Callable[[Block], list[Block]], block: Any) -> list[Block]:

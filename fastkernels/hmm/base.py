@@ -103,7 +103,7 @@ class BaseHMM(HMMInference, HMMReading, HMMStreaming, Monitored):
 
     _distribution_names: ClassVar[dict[str, str]] = {}  # each parameter's attribute here
     _parameters: ClassVar = CHAIN_PARAMETERS
-    _lags, _unearned = 0, 0.0
+    _unearned = 0.0
 
     startprob_: np.ndarray
     transmat_: np.ndarray
@@ -201,7 +201,7 @@ class BaseHMM(HMMInference, HMMReading, HMMStreaming, Monitored):
     @property
     def n_features(self) -> Any:
         """As set or learned, or else the width of the parameters that were assigned."""
-        state = self.__dict__
+        state: Any = self.__dict__
         assigned = (state.get(name) for name in ("means_", "lambdas_", "emissionprob_"))
         widths = (np.shape(values)[-1] for values in assigned if np.ndim(values))
         stated = state.get("n_features")
@@ -291,7 +291,10 @@ class BaseHMM(HMMInference, HMMReading, HMMStreaming, Monitored):
         start = check_probabilities("startprob_", self.startprob_, (n,))
         trans = check_probabilities("transmat_", self.transmat_, (n, n))
         emissions = self._distribution(self.__dict__).emissions()
-        return Prepared(Chain((start, trans), self.implementation), emissions)
+        return Prepared(self._chain(start, trans), emissions)
+
+    def _chain(self, start: np.ndarray, matrix: np.ndarray) -> Chain:
+        return Chain((start, matrix), self.implementation)
 
     def _prepared(self) -> Prepared:
         """`_prepare`, done again only when a value has changed, even in place."""

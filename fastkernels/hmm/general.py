@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkernels.distributions.base import Distribution
@@ -9,8 +10,12 @@ from fastkernels.distributions.by_column import as_family, by_column, learned_em
 from fastkernels.distributions.design import Design
 from fastkernels.engine.estimator import check_fitted
 from fastkernels.engine.memo import memo_of
+from fastkernels.fitting.durations import Durations
+from fastkernels.fitting.transitions import TransitionModel, check_transitions
 from fastkernels.hmm.base import CHAIN_PARAMETERS, BaseHMM
+from fastkernels.trellis.chain import Chain
 from fastkernels.trellis.emissions import Prepared
+from fastkernels.trellis.varying import VaryingChain
 
 
 class HMM(BaseHMM):
@@ -20,6 +25,8 @@ class HMM(BaseHMM):
     ----------
     emissions : Distribution, or dict from a column's name (or a tuple of names) to one
         With any parameters that are to start from. A dict ignores the columns that it leaves out.
+    transitions : Logistic or Durations, optional
+        By default, the chain has one transition matrix.
     params, init_params : str
         "e" stands for `emissions_`. See `BaseHMM` for these and the other parameters.
 
@@ -27,6 +34,8 @@ class HMM(BaseHMM):
     ----------
     emissions_ : Distribution or dict
         A copy of `emissions` with the learned parameters.
+    transitions_ : Logistic or Durations
+        Likewise, if there are `transitions`. "t" stands for this and `transmat_`.
 
     Examples
     --------
@@ -43,7 +52,7 @@ class HMM(BaseHMM):
         self,
         n_components: int,
         emissions: Distribution | dict[Any, Distribution],
-        transitions: Any = None,
+        transitions: TransitionModel | None = None,
         *,
         startprob_prior: ArrayLike | None = None,
         transmat_prior: ArrayLike | None = None,
@@ -71,9 +80,39 @@ class HMM(BaseHMM):
         self.emissions = emissions
         self.transitions = transitions
 
-    @property
-    def _lags(self) -> int:  # type: ignore[override]
-        return self._untrained().lags
+    def transition_matrices(self, covariates: Any) -> np.ndarray:
+        """Under `Logistic`, the matrix that each row of a table gives: rows × states × states."""
+        chain, design = self._prepared().chain, self._design()
+        if not (design and isinstance(chain, VaryingChain)):
+            raise ValueError("These transitions follow no covariates. Their matrix is transmat_.")
+        rows = design.transition_rows(covariates, 1)
+        return chain.matrices(rows, as_logs=False).transpose(2, 0, 1)
+
+    def get_stationary_distribution(self) -> np.ndarray:
+        """The long-run share of time in each state; under `Logistic`, at its `centre`."""
+        shares = super().get_stationary_distribution()
+        if isinstance(durations := self._transitions(), Durations):
+            shares = shares * durations.means
+        return shares / shares.sum()
+
+    def _transitions(self) -> TransitionModel | None:
+        """Checked, as they stand."""
+        if (given := check_transitions(self.__dict__.get("transitions_", self.transitions))) is None:
+            return None
+        if (sized := given.sized(self.n_components)).unset():
+            check_fitted(self, "transitions_")
+        return sized
+
+    def _chain(self, start: np.ndarray, matrix: np.ndarray) -> Chain:
+        if (transitions := self._transitions()) is None:
+            return super()._chain(start, matrix)
+        return transitions.chain(start, matrix, self.implementation)
+
+    def _n_free_parameters(self) -> int:
+        transitions, matrix = self._transitions(), np.asarray(self.transmat_)
+        return super()._n_free_parameters() + (
+            transitions.n_parameters(matrix) if transitions else 0
+        )
 
     def _shaping(self) -> tuple:
         parts = by_column(as_family(self.emissions)).items()
@@ -107,7 +146,7 @@ class HMM(BaseHMM):
         return {"emissions_": emissions, "n_collapsed_": distribution.n_collapsed}
 
     def _design_for(self, family: Distribution) -> Design:
-        return Design(family, tuple(getattr(self.transitions, "covariate_names", ())))
+        return Design(family, getattr(check_transitions(self.transitions), "covariate_names", ()))
 
     def _design(self) -> Design | None:
         return self._ready()[1]
@@ -134,6 +173,7 @@ class HMM(BaseHMM):
     def _make_ready(self) -> tuple[Prepared, Design | None]:
         for name in CHAIN_PARAMETERS.values():
             check_fitted(self, name)
-        if (family := self._family(vars(self), None)).unset():
+        if (family := self._family(self.__dict__, None)).unset():
             check_fitted(self, "emissions_")
-        return self._prepare(), self._design_for(family.sized(self.n_components)).unless_plain()
+        names = getattr(self._transitions(), "covariate_names", ())
+        return self._prepare(), Design(family.sized(self.n_components), names).unless_plain()

@@ -13,8 +13,9 @@ from fastkernels.engine.gate import Header
 from fastkernels.engine.memory import check_memory
 from fastkernels.engine.sequences import Sequences, is_collection
 from fastkernels.hmm.inputs import HMMInput
-from fastkernels.hmm.online import OnlineFilter
+from fastkernels.hmm.online import OnlineFilter, future_rows
 from fastkernels.trellis import queries
+from fastkernels.trellis.draws import posterior_paths
 from fastkernels.trellis.emissions import Prepared
 
 Query = Callable[[Prepared, Sequences], Any]
@@ -93,24 +94,62 @@ class HMMInference(HMMInput):
         """Each state's probability at each step, given only the steps so far: steps × states."""
         return self._per_step(queries.filtered, X, lengths, states, groups)[1]
 
+    def sample_paths(
+        self,
+        X: Any,
+        n_paths: int = 1,
+        lengths: Lengths = None,
+        *,
+        groups: Any = None,
+        states: Any = None,
+        random_state: Any = None,
+    ) -> np.ndarray:
+        """Whole state paths, drawn from their posterior given X: paths × steps."""
+        check_number("n_paths", n_paths, 1, whole=True)
+        rng = random_generator(self.random_state if random_state is None else random_state)
+
+        def seeded() -> Query:
+            return partial(posterior_paths, n_paths, int(rng.integers(2**63)))
+
+        if not is_distributed(X):
+            return self._per_step(seeded(), X, lengths, states, groups)[1].T
+        from dask.bag import concat
+
+        model, parts = self._prepared(), self._parts(self._design(), X, lengths, states, groups)
+        pairs = concat([lazily(partial(_paired, seeded(), model), [part]) for part in parts])
+        return pairs.pluck(1).map(np.transpose)
+
     def online_filter(self) -> OnlineFilter:
         """A filter to feed observations as they arrive. It keeps the present parameters."""
         return OnlineFilter(self._prepared(), Header.of(self), self.n_jobs, self._design())
 
     def forecast(
-        self, X: Any, steps: int = 1, lengths: Lengths = None, *, groups: Any = None
+        self,
+        X: Any,
+        steps: int = 1,
+        lengths: Lengths = None,
+        *,
+        groups: Any = None,
+        covariates: Any = None,
     ) -> np.ndarray:
         """State probabilities for each of the next `steps` steps after X: steps × states.
 
-        Several sequences give sequences × steps × states.
+        Several sequences give sequences × steps × states. Transitions that follow `covariates`
+        need a table of them: `steps` rows for all the sequences, or for each in turn.
         """
-        return self._forecast(X, steps, lengths, groups, observed=False)
+        return self._forecast(X, steps, lengths, groups, covariates, observed=False)
 
     def forecast_observations(
-        self, X: Any, steps: int = 1, lengths: Lengths = None, *, groups: Any = None
+        self,
+        X: Any,
+        steps: int = 1,
+        lengths: Lengths = None,
+        *,
+        groups: Any = None,
+        covariates: Any = None,
     ) -> np.ndarray:
         """Like `forecast`, for the expected observation, or for each symbol's probability."""
-        return self._forecast(X, steps, lengths, groups, observed=True)
+        return self._forecast(X, steps, lengths, groups, covariates, observed=True)
 
     def sample(
         self,
@@ -150,8 +189,9 @@ class HMMInference(HMMInput):
             check_number("currstate", currstate, 0, chain.n_states - 1, whole=True)
         check_memory(24 * n_sequences * n_steps * (1 + emissions.n_features), "The sample")
         rng = random_generator(self.random_state if random_state is None else random_state)
-        given = design and design.covariate_rows(covariates, n_steps)
-        states = chain.draw(n_sequences, n_steps, rng, currstate)
+        given: Any = design and design.covariate_rows(covariates, n_steps)
+        moved_by = given[:, -n:] if design and (n := len(design.transition_covariates)) else None
+        states = chain.draw(n_sequences, n_steps, rng, currstate, moved_by)
         if design is None:
             return emissions.draw(states.ravel(), rng).reshape(n_sequences, n_steps, -1), states
         return design.draw(self, states, given, rng), states
@@ -165,10 +205,12 @@ class HMMInference(HMMInput):
         return MarkovChain(self.transmat_).stationary
 
     def _forecast(
-        self, X: Any, steps: int, lengths: Any, groups: Any, observed: bool
+        self, X: Any, steps: int, lengths: Any, groups: Any, covariates: Any, observed: bool
     ) -> np.ndarray:
         check_number("steps", steps, 1, whole=True)
-        query = partial(queries.forecasts, steps, observed)
+        query = partial(
+            queries.forecasts, steps, observed, future_rows(self._design(), covariates, steps)
+        )
         forecasts = self._per_sequence(query, X, lengths, None, groups)
         is_one = lengths is None and groups is None and not is_distributed(X)
         is_one = (
@@ -203,7 +245,7 @@ class HMMInference(HMMInput):
         try:
             return sequences, query(model, sequences)
         except ValueError:
-            self._name_bad_value(self._distribution(vars(self)), X, lengths, groups)
+            self._name_bad_value(self._distribution(self.__dict__), X, lengths, groups)
             raise
 
 

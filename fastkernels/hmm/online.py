@@ -12,7 +12,7 @@ from fastkernels.engine.checks import check_number
 from fastkernels.engine.gate import Header, check_rows, is_pandas, unmasked
 from fastkernels.engine.sequences import Sequences, as_columns, fitted_columns
 from fastkernels.trellis.emissions import Prepared
-from fastkernels.trellis.online import filter_onward
+from fastkernels.trellis.online import filter_onward, forecast_onward
 
 
 class OnlineFilter:
@@ -52,7 +52,7 @@ class OnlineFilter:
 
     def reset(self) -> None:
         """Begin a new sequence."""
-        self._log_predicted = self._chain.log_start
+        self._carried = self._chain.beginning
         self._recent: Any = None  # the rows that lags will need
         self.belief: np.ndarray | None = None
         self.log_likelihood, self.n_steps = 0.0, 0
@@ -62,15 +62,15 @@ class OnlineFilter:
 
         Returns the state probabilities: one vector, or a row for each step of a chunk.
         """
-        recent = None
+        recent = covariates = None
         if self._design is None:
             rows, is_chunk = self._plain_rows(x)
         else:
             table, is_chunk = self._as_table(self._design, x)
             steps, recent = self._arranged(self._design, table)
-            rows = steps.X
-        beliefs, self._log_predicted, score = filter_onward(
-            self._model, self._log_predicted, rows, self.n_steps, self._n_jobs
+            rows, covariates = steps.X, steps.covariates
+        beliefs, self._carried, score = filter_onward(
+            self._model, self._carried, rows, self.n_steps, self._n_jobs, covariates
         )
         self._recent, self.belief = recent, beliefs[-1].copy()
         self.log_likelihood += score
@@ -125,8 +125,18 @@ class OnlineFilter:
             return check_rows(Header(), as_columns(x), reset=True)[:, 0]
         return self._as_array(x.to_frame().T)[0]
 
-    def forecast(self, steps: int = 1) -> np.ndarray:
-        """State probabilities for each of the next `steps` steps: steps × states."""
+    def forecast(self, steps: int = 1, *, covariates: Any = None) -> np.ndarray:
+        """State probabilities for each of the next `steps` steps: steps × states.
+
+        Transitions that follow `covariates` need a table of them, with a row for each step.
+        """
         check_number("steps", steps, 1, whole=True)
-        upcoming = np.exp(self._log_predicted)
-        return np.vstack([upcoming, self._chain.ahead(upcoming, steps - 1)])
+        future = future_rows(self._design, covariates, steps)
+        return forecast_onward(self._chain, self._carried, self.n_steps, steps, future)
+
+
+def future_rows(design: Design | None, covariates: Any, steps: int) -> np.ndarray | None:
+    """What the transitions follow in the steps of a forecast, if anything."""
+    if design is None or not design.transition_covariates:
+        return None
+    return design.transition_rows(covariates, steps)

@@ -1,6 +1,5 @@
 """From an estimator's settings to runs of EM, and from the best run to its attributes."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -78,7 +77,7 @@ class Training:
     """One `BaseHMM` on its way. As one of several classes' models, it makes less effort."""
 
     def __init__(self, model: Any, data: Data, is_class: bool) -> None:
-        n, size = model.n_components, DataSize.of(data, model._lags)
+        n, size = model.n_components, DataSize.of(data)
         values, family = model._start(size)
         start, matrix = (
             check_probabilities(name, values[name], shape) if name in values else None
@@ -227,10 +226,7 @@ def _settings_by_state(
 def fit_models(models: list[Any], datasets: list[Data], n_jobs: int | None, verbose: int) -> None:
     """Fit each model to its data. Their last runs go side by side."""
     pairs = zip(models, datasets, strict=True)
-    trainings = [
-        getattr(model, "_training", partial(Training, model))(data, is_class=len(models) > 1)
-        for model, data in pairs
-    ]
+    trainings = [model._training(data, is_class=len(models) > 1) for model, data in pairs]
     for model, training in zip(models, trainings, strict=True):
         follow_monitor(model, training.runs)
     train([run for training in trainings for run in training.runs], n_jobs, verbose)

@@ -90,7 +90,12 @@ class Chain:
         return np.vstack([self.trans, self.start]).cumsum(axis=1)
 
     def draw(
-        self, n_sequences: int, n_steps: int, rng: np.random.Generator, first: int | None = None
+        self,
+        n_sequences: int,
+        n_steps: int,
+        rng: np.random.Generator,
+        first: int | None = None,
+        covariates: Any = None,
     ) -> np.ndarray:
         """Random paths, as sequences × steps, which all begin in `first` if that is given."""
         check_memory(16 * n_sequences * n_steps, "The sample")
@@ -101,7 +106,7 @@ class Chain:
         draw_paths(self._cumulative, -1 if first is None else int(first), uniforms, paths)
         return paths
 
-    def ahead(self, beliefs: np.ndarray, steps: int) -> np.ndarray:
+    def ahead(self, beliefs: np.ndarray, steps: int, covariates: Any = None) -> np.ndarray:
         """The distributions 1, 2, ... steps after each belief, along a new last axis but one."""
         check_memory(8 * steps * beliefs.size, "The forecast")
         forecasts = np.empty((*beliefs.shape[:-1], steps, self.n_states))

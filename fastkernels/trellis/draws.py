@@ -16,11 +16,12 @@ from fastkernels.trellis.semi_markov import SemiMarkovChain
 
 
 def posterior_paths(
-    n_paths: int, rng: np.random.Generator, model: Prepared, sequences: Sequences
+    n_paths: int, seed: int, model: Prepared, sequences: Sequences
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each sequence's score, and the paths as steps × draws."""
     (chain, emissions), n_steps = model, len(sequences.X)
     check_memory(8 * n_steps * (4 * n_paths + chain.n_states), "These paths")
+    rng = np.random.default_rng(seed)
     if isinstance(chain, SemiMarkovChain):
         return _of_stays(n_paths, rng, model, sequences)
     done, n = run_possible(model, sequences, PREDICT, keep=True), chain.n_states

@@ -82,4 +82,4 @@ def _sampled(
     chances = squares.sum(axis=0) * max(share * design.shape[1], _FEWEST_SAMPLED)
     passed = np.minimum(chances, 1, out=chances).cumsum()
     taken = passed.searchsorted(np.arange(0.5, passed[-1]))
-    return design[:, taken], leaving[:, taken] / chances[taken]
+    return design.take(taken, axis=1), leaving.take(taken, axis=1) / chances[taken]

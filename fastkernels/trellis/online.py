@@ -7,6 +7,7 @@ import numpy as np
 from fastkernels.compiled.trellis.logspace import filter_step
 from fastkernels.compiled.trellis.pieces import FILTER
 from fastkernels.engine.sequences import Sequences
+from fastkernels.trellis.chain import Chain
 from fastkernels.trellis.emissions import Prepared
 from fastkernels.trellis.passes import check_columns, impossible_step, run_possible
 from fastkernels.trellis.semi_markov import SemiMarkovChain
@@ -58,3 +59,16 @@ def filter_onward(
     if not score > -np.inf:
         raise impossible_step(0, n_earlier)
     return Update(belief, exit_[0], score)
+
+
+def forecast_onward(
+    chain: Chain, carried: Any, n_earlier: int, steps: int, covariates: Any = None
+) -> np.ndarray:
+    """The state probabilities of the steps that come after an `Update`."""
+    if isinstance(chain, SemiMarkovChain):
+        return chain.forecast(carried, steps)
+    upcoming = np.exp(carried)
+    if isinstance(chain, VaryingChain) and n_earlier:
+        return chain.ahead(upcoming, steps, covariates)
+    later = None if covariates is None else covariates[1:]
+    return np.vstack([upcoming, chain.ahead(upcoming, steps - 1, later)])

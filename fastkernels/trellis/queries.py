@@ -5,6 +5,7 @@ Those that answer for every step return a score for each sequence too.
 
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -29,9 +30,13 @@ def _for_each_step(mode: int, model: Prepared, sequences: Sequences) -> Answers:
     return done.scores, done.answers
 
 
-filtered = partial(_for_each_step, FILTER)
 posteriors = partial(_for_each_step, SMOOTH)
 viterbi_paths = partial(_for_each_step, VITERBI)
+
+
+def filtered(model: Prepared, sequences: Sequences) -> Answers:
+    """A filter does not know which step is the last, so it knows no end states."""
+    return _for_each_step(FILTER, model, sequences.replace(ends=None))
 
 
 def predicted(model: Prepared, sequences: Sequences) -> Answers:
@@ -59,9 +64,9 @@ def map_paths(model: Prepared, sequences: Sequences) -> Answers:
 
 
 def forecasts(
-    steps: int, observed: bool, model: Prepared, sequences: Sequences, **future: np.ndarray
+    steps: int, observed: bool, future: Any, model: Prepared, sequences: Sequences
 ) -> np.ndarray:
-    """Sequences × steps × (states, or the expected observation). See `ahead` for the future."""
+    """Sequences × steps × (states, or the expected observation). `future` has covariates."""
     chain, sequences = model.chain, sequences.replace(ends=None)  # they have not ended
     if isinstance(chain, SemiMarkovChain):
         ahead = np.empty((len(sequences), steps, chain.n_states))
@@ -69,7 +74,7 @@ def forecasts(
             known = filter_onward(model, chain.beginning, sequences.X[first:last], 0, number=number)
             ahead[number] = chain.forecast(known.carried, steps)
     else:
-        ahead = chain.ahead(_last_beliefs(model, sequences), steps, **future)
+        ahead = chain.ahead(_last_beliefs(model, sequences), steps, future)
     return model.emissions.expected_under(ahead) if observed else ahead
 
 

@@ -118,7 +118,12 @@ class SemiMarkovChain(Chain):
         return self.onward(known, np.zeros((steps, self.n_states)))[0]
 
     def draw(
-        self, n_sequences: int, n_steps: int, rng: np.random.Generator, first: int | None = None
+        self,
+        n_sequences: int,
+        n_steps: int,
+        rng: np.random.Generator,
+        first: int | None = None,
+        covariates: Any = None,
     ) -> np.ndarray:
         check_memory(48 * n_sequences * n_steps, "The sample")
         visited = self._moves.draw(n_sequences, n_steps, rng, first)  # enough, if all are short

@@ -58,31 +58,34 @@ class VaryingChain(Chain):
         first: int | None = None,
         covariates: Any = None,
     ) -> np.ndarray:
-        """`covariates` has the rows of one sequence, for them all, or of each in turn."""
+        """All the sequences share the `covariates`."""
         check_memory(16 * n_sequences * n_steps, "The sample")
-        n, n_rows = self.n_states, len(covariates)
-        start = self.log_start if first is None else log_of(np.eye(n)[first])
-        paths = np.zeros((n_rows + 1, n_sequences * n_steps // n_rows), np.int64)
-        for rows in split_rows(n_rows, 0, self.step_bytes):
+        paths = np.zeros((n_steps + 1, n_sequences), np.int64)
+        for rows in split_rows(n_steps, 0, self.step_bytes + 8 * n_sequences):
             # With time and the arcs reversed, drawing backwards walks forwards.
-            logs = self.matrices(covariates[rows], as_logs=True).transpose(1, 0, 2)[:, :, ::-1]
-            logs = np.concatenate([logs[:, :, :1], logs], axis=2)
-            begins = np.arange(rows.start, rows.stop)[::-1] % n_steps == 0
-            own = paths[n_rows - rows.stop : n_rows - rows.start + 1]
-            uniforms = rng.random((len(begins), paths.shape[1]))
-            entries = np.where(begins[:, None], start, 0.0)
-            draw_backwards(entries, np.ascontiguousarray(logs), begins, uniforms, own)
-        return np.ascontiguousarray(paths[-2::-1].T).reshape(n_sequences, n_steps)
+            logs = self.matrices(covariates[rows], as_logs=True).transpose(1, 0, 2)
+            logs = np.ascontiguousarray(np.concatenate([logs, logs[:, :, :1]], axis=2)[:, :, ::-1])
+            begins = np.arange(rows.start, rows.stop)[::-1] == 0
+            entries = np.zeros((len(begins), self.n_states))
+            entries[begins] = self.log_start if first is None else log_of(np.eye(len(logs))[first])
+            own = paths[n_steps - rows.stop : n_steps - rows.start + 1]
+            draw_backwards(entries, logs, begins, rng.random((len(begins), n_sequences)), own)
+        return np.ascontiguousarray(paths[-2::-1].T)
 
     def ahead(self, beliefs: np.ndarray, steps: int, covariates: Any = None) -> np.ndarray:
         """`covariates` has `steps` rows for all the beliefs, or for each in turn."""
         check_memory(8 * steps * beliefs.size, "The forecast")
-        forecasts = np.empty((*beliefs.shape[:-1], steps, self.n_states))
+        shape, beliefs = beliefs.shape[:-1], beliefs.reshape(-1, 1, self.n_states)
+        if len(covariates) not in (steps, steps * len(beliefs)):
+            raise ValueError(
+                f"covariates has {len(covariates)} rows, but needs {steps} for all the sequences, "
+                f"or as many for each of the {len(beliefs)}."
+            )
+        forecasts = np.empty((len(beliefs), steps, self.n_states))
         for step in range(steps):
             moves = self.matrices(covariates[step::steps], as_logs=False).transpose(2, 0, 1)
-            forecasts[..., step, :] = (beliefs[..., None, :] @ moves)[:, 0]
-            beliefs = forecasts[..., step, :]
-        return forecasts
+            beliefs = forecasts[:, step : step + 1] = beliefs @ moves
+        return forecasts.reshape(*shape, steps, self.n_states)
 
 
 class StepMatrices:

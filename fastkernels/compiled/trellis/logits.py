@@ -24,6 +24,7 @@ from fastkernels.compiled.simd.views import row_of
 from fastkernels.compiled.vmath import exp_above, log
 
 _CHUNK = 256  # steps, whose products stay in the cache
+_REMOTE = 10.0  # beyond this a step imagines fewer moves, or an outlier would flatten the slopes
 
 
 @kernel
@@ -86,15 +87,18 @@ def logit_derivatives(
         count = min(_CHUNK, n_steps - start)
         for t in range(0, count, width):
             at, left, weight = start + t, count - t, zeros(WIDE, design)
+            reach = full(WIDE, design, _REMOTE)
             for a in range(n_terms):
+                term = load_first(WIDE, design, (a, at), left)
+                reach = maximum(reach, maximum(term, -term))
                 for b in range(a + 1):
-                    term = load_first(WIDE, design, (a, at), left)
                     product = term * load_first(WIDE, design, (b, at), left)
                     store(product, products, (a * n_terms + b, t))
             for i in range(n):
                 for j in range(n):
                     flow = load_first(WIDE, flows, (i, j, at), left)
                     weight, counts[i, j] = weight + flow, counts[i, j] + total(flow)
+            weight *= _REMOTE / reach
             store(weight, weights, t)
             for i in range(n):
                 out_of = zeros(WIDE, design)
