@@ -9,8 +9,22 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fastkernels import GaussianMixture, GMMClassifier, RBFClassifier, RBFRegressor
-from fastkernels.plots import COLOURS, plot_components, plot_decision_regions
+from fastkernels import (
+    HMM,
+    GaussianHMM,
+    GaussianMixture,
+    GMMClassifier,
+    RBFClassifier,
+    RBFRegressor,
+)
+from fastkernels.distributions import Categorical, Normal
+from fastkernels.plots import (
+    COLOURS,
+    MAX_POINTS,
+    plot_components,
+    plot_decision_regions,
+    plot_states,
+)
 
 rng = np.random.default_rng(0)
 y = np.repeat(["$x_", "_b"], 60)
@@ -98,3 +112,34 @@ def test_masked_values_are_not_drawn_and_masked_labels_name_no_class():
     ax = plot_decision_regions(GaussianMixture(2).fit(X[:, :2]), rows, labels, resolution=9)
     assert ax.get_xlim()[0] > -999
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["0", "1"]
+
+
+def test_states_colour_their_steps_and_names_stay_text():
+    frame = FRAME.assign(word=y, id=["$p^", "_q"] * 60)
+    model = HMM(2, {"$a^": Normal(), "word": Categorical()}).fit(frame, groups="id")
+    series, words, _ = plot_states(model, frame, groups="id", axes=Figure().subplots(3))
+    steps = frame.join(model.annotate(frame)).sort_values("id", kind="stable")
+    points = series.collections[0]
+    np.testing.assert_allclose(points.get_offsets()[:, 1], steps["$a^"])
+    np.testing.assert_allclose(
+        points.get_facecolors()[:, :3], [to_rgb(COLOURS[s]) for s in steps.state]
+    )
+    assert [label.get_text() for label in words.get_yticklabels()] == ["$x_", "_b"]
+    assert [label.get_text() for label in series.child_axes[0].get_xticklabels()] == ["$p^", "_q"]
+    series.figure.savefig(io.BytesIO())
+
+
+@pytest.mark.parametrize("kind", [GaussianHMM, GaussianMixture])
+def test_a_long_series_keeps_its_spikes_and_its_dates(kind):
+    times = pd.date_range("2020", periods=30_001, freq="min", tz="Asia/Tokyo", name="$t_")
+    frame = pd.DataFrame({"y": np.sin(np.arange(30_001) / 500)}, times)
+    model = kind(2, n_init=1, random_state=0).fit(frame)
+    frame.iloc[[12_345, 20_000], 0] = 9, np.nan
+    series, shares = plot_states(model, frame, axes=Figure().subplots(2))
+    points = series.collections[0].get_offsets()
+    assert len(points) <= 2 * MAX_POINTS
+    assert points[:, 1].max() == 9
+    assert shares.get_xlabel() == "$t_"
+    shares.figure.savefig(io.BytesIO())
+    with pytest.raises(ValueError, match="columns must be among"):
+        plot_states(model, frame, columns=["x"])

@@ -1,0 +1,1 @@
+"""Reading a fit: what the `summary`, `annotate` and residuals of mixtures and HMMs share."""

@@ -1,0 +1,123 @@
+"""A model's parameters, each with its chart and with names for its axes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastkernels.distributions.base import Distribution
+from fastkernels.distributions.by_column import by_column, column_tuple
+from fastkernels.distributions.normal import Normal
+from fastkernels.distributions.normal_mixture import NormalMixture
+from fastkernels.distributions.regression import Regression
+from fastkernels.engine.checks import check_choice
+from fastkernels.reading.charts import CHARTS, Chart
+from fastkernels.reading.constrained import constrained_chart
+from fastkernels.trellis.emissions import Emissions
+
+Axis = tuple[str, Sequence[Any]]  # the column of a summary that it fills, and its labels
+
+
+class Listing(NamedTuple):
+    """How a summary lists one parameter."""
+
+    name: str
+    chart: Chart
+    axes: list[Axis]
+    column: str = ""  # if no axis says
+
+    def labels(self) -> Iterator[tuple[str, Any, str, str]]:
+        """The parameter, state, column and term of each of the chart's entries."""
+        for index in zip(
+            *np.unravel_index(self.chart.entries, self.chart.value.shape), strict=True
+        ):
+            found = [(role, names[i]) for (role, names), i in zip(self.axes, index, strict=True)]
+            state, column = dict(found).get("state"), str(dict(found).get("column", self.column))
+            terms = [
+                str(name)
+                for role, name in found
+                if role == "term" or (role == "partner" and str(name) != column)
+            ]
+            yield self.name, state, column, ": ".join(terms)
+
+
+class Part(NamedTuple):
+    """One of a model's distributions."""
+
+    prefix: str  # of its parameters' names in the whole
+    columns: list[Any]
+    family: Any
+
+
+def parts_in(family: Distribution, model: Any) -> list[Part]:
+    parts = by_column(family)
+    if None not in parts:
+        keyed = [(list(column_tuple(key)), part) for key, part in parts.items()]
+        return [Part(",".join(map(str, names)) + ".", names, part) for names, part in keyed]
+    covariates = list(family.covariates or ())
+    covariates += getattr(vars(model).get("transitions_"), "covariate_names", ())
+    names = getattr(model, "feature_names_in_", range(family.n_features + len(covariates)))
+    return [
+        Part("", [name for name in names if name not in covariates][: family.n_features], family)
+    ]
+
+
+def column_names(parts: list[Part]) -> list[Any]:
+    return [name for part in parts for name in part.columns]
+
+
+def is_shared(family: Any, parameter: str) -> bool:
+    """Whether all components have one value, so that its first axis is not theirs."""
+    normal = _normal_with(family, parameter)
+    return normal is not None and normal.structure.is_tied and not isinstance(normal, NormalMixture)
+
+
+def _normal_with(family: Any, parameter: str) -> Normal | None:
+    """The `Normal` whose structure constrains this parameter, if there is one."""
+    normal = family._noise if isinstance(family, Regression) else family
+    return normal if parameter == "covariances" and isinstance(normal, Normal) else None
+
+
+def emission_listings(parts: list[Part], frozen: Mapping[str, Any]) -> dict[str, Listing]:
+    """By the names that the whole distribution gives them, as `frozen` is."""
+    listings = {}
+    for prefix, columns, family in parts:
+        for parameter, value in family.values().items():
+            kind, shared = family.ranges.get(parameter, "real"), is_shared(family, parameter)
+            check_choice(f"The range of {parameter!r}", kind, CHARTS)
+            mask = frozen.get(prefix + parameter, False)
+            chart = (normal := _normal_with(family, parameter)) and constrained_chart(normal, mask)
+            chart = chart or CHARTS[kind](value, np.all(mask) if shared else mask, shared)
+            axes = _axes(family, parameter, columns, value.shape[not shared :])
+            listings[prefix + parameter] = Listing(
+                parameter if prefix else family.public_names.get(parameter, parameter).rstrip("_"),
+                chart,
+                axes if shared else [("state", range(len(value))), *axes],
+                ", ".join(map(str, columns)) if prefix or len(columns) == 1 else "",
+            )
+    return listings
+
+
+def emissions_at(family: Distribution, values: Mapping[str, np.ndarray]) -> Emissions:
+    """With its parameters taken from `values`."""
+    moved = family.replace(**{name: values[name] for name in family.parameters})
+    return moved.sized(family.n_components).emissions()
+
+
+def _axes(family: Any, parameter: str, columns: list[Any], shape: tuple[int, ...]) -> list[Axis]:
+    """Those after the components' own, told apart by their range and their size."""
+    kind, axes = family.ranges.get(parameter), list[Axis]()
+    if isinstance(family, NormalMixture) and len(shape) > 2 * (kind == "covariance"):
+        axes.append(("term", [f"component {number}" for number in range(shape[0])]))
+    regressors = [f"{name} lag {lag + 1}" for lag in range(family.lags) for name in columns]
+    regressors += family.covariates or ()
+    labels = getattr(family, "labels", None)
+    for size in shape[len(axes) :]:
+        has_column = any(role == "column" for role, _ in axes)
+        if kind == "simplex" and len(columns) == 1:
+            axes.append(("term", range(size) if labels is None else labels))
+        elif size == len(columns) and (not has_column or kind == "covariance"):
+            axes.append(("partner" if has_column else "column", columns))
+        else:
+            axes.append(("term", regressors if size == len(regressors) else range(size)))
+    return axes
