@@ -138,8 +138,12 @@ class Design(NamedTuple):
 
     def transition_rows(self, X: Any, n_steps: int) -> np.ndarray:
         """The transitions' covariates for some steps to come, or for so many of each sequence."""
-        columns = _new_steps(X, self.transition_covariates, n_steps, may_repeat=True)
-        return _covariates(columns, self.transition_covariates, np.asarray, 0).astype(np.float64)
+        return _steps_to_come(X, self.transition_covariates, n_steps)
+
+    def emission_rows(self, X: Any, n_steps: int) -> np.ndarray:
+        """Likewise, the emissions' covariates."""
+        names = self.family.covariates
+        return _steps_to_come(X, names, n_steps) if names else np.empty((n_steps, 0))
 
     def draw(
         self, estimator: Any, states: np.ndarray, covariates: Any, rng: np.random.Generator
@@ -168,6 +172,11 @@ class Design(NamedTuple):
         width, covariates = self.family.n_features, self.covariates
         names = getattr(estimator, "feature_names_in_", range(width + len(covariates)))
         return [name for name in names if name not in covariates][:width]
+
+
+def _steps_to_come(X: Any, names: Sequence[Any], n_steps: int) -> np.ndarray:
+    columns = _new_steps(X, names, n_steps, may_repeat=True)
+    return _covariates(columns, names, np.asarray, 0).astype(np.float64)
 
 
 def _new_steps(X: Any, names: Sequence[Any], n_steps: int, may_repeat: bool) -> NamedColumns:

@@ -97,7 +97,9 @@ class HMM(BaseHMM):
 
     def _transitions(self) -> TransitionModel | None:
         """Checked, as they stand."""
-        if (given := check_transitions(self.__dict__.get("transitions_", self.transitions))) is None:
+        if (
+            given := check_transitions(self.__dict__.get("transitions_", self.transitions))
+        ) is None:
             return None
         if (sized := given.sized(self.n_components)).unset():
             check_fitted(self, "transitions_")

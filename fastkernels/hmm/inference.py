@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastkernels.distributions.regression_forecasts import forecast_regressions
 from fastkernels.engine.checks import check_choice, check_number, random_generator
 from fastkernels.engine.distributed import is_distributed, lazily
 from fastkernels.engine.gate import Header
@@ -208,9 +209,11 @@ class HMMInference(HMMInput):
         self, X: Any, steps: int, lengths: Any, groups: Any, covariates: Any, observed: bool
     ) -> np.ndarray:
         check_number("steps", steps, 1, whole=True)
-        query = partial(
-            queries.forecasts, steps, observed, future_rows(self._design(), covariates, steps)
-        )
+        future = future_rows(design := self._design(), covariates, steps)
+        query = partial(queries.forecasts, steps, observed, future)
+        if observed and design and (design.family.lags or design.family.covariates):
+            given = design.emission_rows(covariates, steps)
+            query = partial(forecast_regressions, design.family, given, steps, future)
         forecasts = self._per_sequence(query, X, lengths, None, groups)
         is_one = lengths is None and groups is None and not is_distributed(X)
         is_one = (

@@ -1,5 +1,7 @@
 """`Normal` with lags and covariates."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from scipy.stats import multivariate_normal
 import fastkernels
 from fastkernels import HMM, Mixture
 from fastkernels.distributions import Normal
+from fastkernels.hmm import Logistic
 
 STICKY = np.array([[0.95, 0.05], [0.1, 0.9]])
 
@@ -126,3 +129,25 @@ def test_a_frozen_intercept_gives_a_line_through_it():
     model = Mixture(1, Normal(covariates=[1], means=[[0.0]]), frozen={"means": True})
     fitted = model.fit(np.column_stack([y, x])).emissions_
     assert (fitted.means.item(), fitted.coefficients.item()) == pytest.approx((0, x @ y / (x @ x)))
+
+
+@pytest.mark.parametrize("transitions", [None, Logistic(["x"])])
+def test_forecasts_equal_the_mean_over_all_paths(transitions):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(120, 3)), columns=["y", "x", "z"])
+    frame["y"] += np.arange(120) // 15 % 2 * 3
+    emissions = {"z": Normal(), "y": Normal(lags=2, covariates=["x"])}
+    model = HMM(2, emissions, transitions, random_state=0).fit(frame)
+    future, normal = pd.DataFrame({"x": [0.3, -1, 2]}), model.emissions_["y"]
+    expected = np.zeros(3)
+    for path in itertools.product(range(2), repeat=3):
+        known = [-1] * 120 + list(path)
+        score = model.score(pd.concat([frame, future]), states=known) - model.score(frame)
+        series = frame["y"].tolist()
+        for state, x in zip(path, future["x"], strict=True):
+            regressors = [series[-1], series[-2], x]
+            series.append(normal.means[state, 0] + normal.coefficients[state, 0] @ regressors)
+        expected += np.exp(score) * np.array(series[-3:])
+    assert_allclose(model.forecast_observations(frame, 3, covariates=future)[:, 1], expected)
+    both = model.forecast_observations([frame[:50], frame], 3, covariates=future)
+    assert_allclose(both[1, :, 1], expected)
