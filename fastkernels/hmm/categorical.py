@@ -24,6 +24,8 @@ class CategoricalHMM(BaseHMM):
     Attributes
     ----------
     emissionprob_ : ndarray of shape (n_components, n_features)
+    labels_ : ndarray or None
+        If the training data held labels such as strings, symbol i stands for ``labels_[i]``.
 
     Examples
     --------
@@ -71,6 +73,10 @@ class CategoricalHMM(BaseHMM):
         )  # fmt: skip
         self.emissionprob_prior = emissionprob_prior
         self.n_features = n_features
+
+    @property
+    def labels_(self) -> np.ndarray | None:
+        return self.__dict__.get("_labels", {}).get(None)
 
     def _family(self, values: dict[str, Any], n_features: int | None) -> Categorical:
         stated, probabilities = self._given_values().get("n_features"), values.get("emissionprob_")
