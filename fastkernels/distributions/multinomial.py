@@ -16,6 +16,7 @@ from fastkernels.distributions.base import CompiledLoop, TrainingData
 from fastkernels.distributions.dirichlet import ProbabilityRows, unseen_probability
 from fastkernels.distributions.poisson import are_not_counts, check_counts
 from fastkernels.distributions.sample import Sample
+from fastkernels.engine.blas import small_algebra
 from fastkernels.engine.checks import check_number, check_prior, check_probabilities, check_shape
 from fastkernels.engine.rows import Block, row_major
 from fastkernels.trellis.chain import log_of
@@ -25,11 +26,11 @@ _FEW_TRIALS = 5  # with fewer, a row is more like a symbol than a measurement
 
 
 class MultinomialEmissions(Emissions):
-    def __init__(self, probabilities: np.ndarray, n_trials: Any) -> None:
+    def __init__(self, probabilities: np.ndarray, n_trials: Any, row_work: float) -> None:
         self.probabilities, self.n_trials = probabilities, n_trials
         self.n_states, self.n_features = probabilities.shape
         self.log_probabilities = log_of(probabilities.T.copy())
-        self.row_work = (30 + 2 * self.n_states) * self.n_features + 30 * self.n_states
+        self.row_work = row_work
 
     def as_rows(self, X: np.ndarray) -> np.ndarray:
         return row_major(X, np.float64)
@@ -73,6 +74,7 @@ class Multinomial(ProbabilityRows):
     """
 
     support = "whole numbers from 0 up"
+    _most_trials = np.inf
 
     def __init__(
         self, n_trials: Any = None, *, prior: ArrayLike | None = None, probabilities: Any = None
@@ -112,7 +114,7 @@ class Multinomial(ProbabilityRows):
                 "column of symbols, use CategoricalHMM or Categorical."
             )
         self.prior = check_prior(self._named("prior"), self.prior, (n, d), 0)
-        most = self._settle_trials(data)
+        self._most_trials = most = self._settle_trials(data)
         self.looks_gaussian = most >= _FEW_TRIALS
         self._floor = smooths * unseen_probability(max(most, 1) * data.n_rows / n, d)
 
@@ -133,9 +135,20 @@ class Multinomial(ProbabilityRows):
         return max(known, default=0)
 
     def coordinates(self, X: np.ndarray) -> np.ndarray:
-        """Roots of the rows' shares, whose noise is the same at every probability."""
-        with np.errstate(invalid="ignore"):  # a row of no trials is a gap
-            return np.sqrt(check_counts(X) / X.sum(axis=1, keepdims=True))
+        """The first axes of a correspondence analysis, along which the components differ.
+
+        In a short row over many categories, each count by itself is mostly noise.
+        """
+        from sklearn.utils.extmath import randomized_svd
+
+        counts = np.where(np.isnan(check_counts(X)).any(axis=1, keepdims=True), 0.0, X)
+        totals, overall = counts.sum(axis=1, keepdims=True), counts.sum(axis=0) + 1
+        overall /= overall.sum()
+        residuals = (counts - totals * overall) / np.sqrt(np.maximum(totals, 1) * overall)
+        n_axes = max(min(self.n_components, self.n_features) - 1, 1)
+        with small_algebra(max(n_axes, 50)):  # tall products, on one thread
+            axes = randomized_svd(residuals, n_axes, n_iter=4, random_state=0)[2]
+            return residuals @ axes.T / np.sqrt(np.maximum(totals, 1))
 
     def fitted_to(self, sample: Sample, weights: np.ndarray, rng: np.random.Generator) -> Self:
         counts = np.empty((self.n_components, self.n_features))
@@ -144,8 +157,13 @@ class Multinomial(ProbabilityRows):
         counts += (1 + 0.02 * counts.sum(axis=1, keepdims=True)) * overall / overall.sum()
         return self.replace(probabilities=counts / counts.sum(axis=1, keepdims=True))
 
+    @property
+    def row_work(self) -> float:
+        n, d = self.n_components, self.n_features
+        return 10 * d + (20 + 2 * n) * min(d, self._most_trials) + 30 * n
+
     def emissions(self) -> Emissions:
-        return MultinomialEmissions(self.probabilities, self.n_trials)
+        return MultinomialEmissions(self.probabilities, self.n_trials, self.row_work)
 
     def hmm_loop(self, X: np.ndarray, chain: ChainInTraining) -> CompiledLoop:
         return partial(iterate_multinomial_hmm, row_major(X, np.float64), chain, self._table)

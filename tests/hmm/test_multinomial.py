@@ -125,3 +125,20 @@ def test_memory_maps_and_dask_give_the_same_fit(tmp_path):
     for model in (mapped, lazy):
         assert_same_parameters(model, expected)
         assert model.n_trials == 12
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_short_rows_over_many_categories_give_up_their_states(seed):
+    truth = build(n=6, d=80, n_trials=10, seed=seed)
+    X = truth.sample(14_000, random_state=seed)[0]
+    assert MultinomialHMM(6, random_state=seed).fit(X).score(X) > truth.score(X)
+
+
+@pytest.mark.filterwarnings("ignore::fastkernels.engine.em.DegenerateFitWarning")
+@pytest.mark.parametrize("n", [1, 3])
+@pytest.mark.parametrize(
+    "rows", [[[2, 1, 0]] * 9, [[0, 0, 0]] * 9, [[1, 0, 0], [0, 0, 0], [0, 4, 0]]]
+)
+def test_degenerate_counts_give_a_model(n, rows):
+    model = MultinomialHMM(n, random_state=0).fit(rows)
+    assert np.isfinite(model.score([[1, 1, 1]]))
