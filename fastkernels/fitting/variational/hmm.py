@@ -1,0 +1,241 @@
+"""Variational Bayes for a hidden Markov model: its runs, starts and search."""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+from itertools import cycle
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fastkernels.compiled.em.chain import MOST_STATES
+from fastkernels.compiled.em.conjugate import (
+    Pseudocounts,
+    dirichlet_normalizer,
+    expect_probabilities,
+)
+from fastkernels.compiled.em.progress import Progress
+from fastkernels.compiled.em.variational_hmm import VariationalChain
+from fastkernels.distributions.sample import Sample
+from fastkernels.engine.blocks import Data, kernel_input
+from fastkernels.engine.em import Parameter
+from fastkernels.engine.sequences import DataSize, Sequences
+from fastkernels.fitting.hmm_search import on_excerpt
+from fastkernels.fitting.partitions import Partitions, memberships_of
+from fastkernels.fitting.search import SearchSettings
+from fastkernels.fitting.stopping import negligible_gain
+from fastkernels.fitting.variational.posteriors import (
+    GaussianPosterior,
+    SymbolPosterior,
+    count,
+    keep_above_priors,
+    scaled,
+)
+from fastkernels.fitting.variational.search import VariationalRun, VariationalSearch
+from fastkernels.trellis.chain import Chain
+from fastkernels.trellis.emissions import Prepared
+from fastkernels.trellis.expectation import expect_softly
+from fastkernels.trellis.queries import posteriors
+
+_MOST_COMPILED_WORK = 3e7  # a compiled loop holds tables of all the steps, and runs on one thread
+_WIDTHS = (16, 128, 4)  # of moving averages, likeliest first
+_RARE_MOVES = 0.02  # of the moves in a start, spread over all pairs of states in use
+
+
+class HMMPosterior(NamedTuple):
+    start: Pseudocounts
+    moves: Pseudocounts
+    states: GaussianPosterior | SymbolPosterior
+
+    def scaled(self, factor: float) -> Self:
+        start, moves, states = self
+        return type(self)(scaled(start, factor), scaled(moves, factor), states.scaled(factor))
+
+    def fitted(self, X: np.ndarray, memberships: np.ndarray, n_sequences: int) -> Self:
+        """After an M-step under steps × states memberships, with a guess at their moves."""
+        n, labels = memberships.shape[1], memberships.argmax(axis=1)
+        flows, shares = memberships[:-1].T @ memberships[1:], memberships.sum(axis=0) / len(X)
+        if np.ptp(labels):  # neighbours agree more often than their memberships alone suggest
+            pairs = np.bincount(labels[:-1] * n + labels[1:], minlength=n * n)
+            flows = (flows + pairs.reshape(n, n)) / 2
+        flows += _RARE_MOVES * (flows.sum() - flows.trace()) * np.outer(shares, shares)
+        start, moves = scaled(self.start, 1), scaled(self.moves, 1)
+        count(start, n_sequences * shares)
+        count(moves, flows)
+        return type(self)(start, moves, self.states.fitted(X, memberships))
+
+    def prior_normalizer(self) -> float:
+        of_chain = dirichlet_normalizer(self.start.prior) + dirichlet_normalizer(self.moves.prior)
+        return of_chain + self.states.prior_normalizer()
+
+
+class VariationalTask(NamedTuple):
+    """What all the runs on some sequences have in common."""
+
+    data: Data
+    size: DataSize
+    implementation: str
+    prior_normalizer: float
+    is_small: bool  # whether a compiled loop can take whole runs
+
+    @classmethod
+    def of(cls, posterior: HMMPosterior, data: Any, size: DataSize, implementation: str) -> Self:
+        family = posterior.states.family
+        is_small = (
+            isinstance(data, Sequences)
+            and data.states is data.weights is None
+            and family.n_components <= MOST_STATES
+            and _work(family, size) <= _MOST_COMPILED_WORK
+        )
+        return cls(data, size, implementation, posterior.prior_normalizer(), is_small)
+
+
+def _work(family: Any, size: DataSize) -> float:
+    return size.n_steps * (2 * family.row_work + 6 * family.n_components**2 + 150)
+
+
+class VariationalHMMRun(VariationalRun):
+    plain_tol = 1e-6  # hmmlearn's
+
+    def __init__(self, posterior: HMMPosterior, task: VariationalTask) -> None:
+        self.posterior, self.task, (start, moves, states) = posterior, task, posterior
+        family, self._tables = states.family, (start, moves, *states.tables)
+        self.n_parameters = states.n_parameters() + moves.prior.size - 1
+        self.work, self.is_compiled = _work(family, task.size), task.is_small
+        self._chain: Any = None
+
+    def _expected(self) -> tuple[Prepared, float, float]:
+        """The model of an E-step, what each step's log lacks, and the posteriors' divergence."""
+        (start, moves, states), task = self.posterior, self.task
+        emissions, lacking, divergence = states.expected()
+        first, matrix = np.empty(start.prior.shape), np.empty(moves.prior.shape)
+        divergence += expect_probabilities(start, first) + expect_probabilities(moves, matrix)
+        model = Prepared(Chain((first[0], matrix), task.implementation), emissions)
+        return model, lacking, divergence + task.prior_normalizer
+
+    def iterate(self, active: np.ndarray) -> np.ndarray:
+        (start, moves, states), (model, lacking, divergence) = self.posterior, self._expected()
+        counts = self.task.data.total(partial(expect_softly, model), 0)
+        count(start, counts.starts)
+        count(moves, counts.transitions)
+        states.update(model.emissions, counts.emissions)
+        return counts.objective + lacking * counts.occupancy.sum() - divergence
+
+    def iterate_compiled(self, progress: Progress) -> bool:
+        if self._chain is None:
+            data: Any = self.task.data
+            (start, moves, states), longest = self.posterior, int(np.diff(data.bounds).max())
+            room = [(np.zeros(start.prior.shape), np.zeros(moves.prior.shape)) for _ in range(2)]
+            table = np.empty((len(data.X), len(moves.prior)))
+            self._chain = VariationalChain(
+                start, moves, self.task.prior_normalizer, data.bounds, longest, table, *room
+            )
+            self._loop = states.hmm_loop(data.X[:], self._chain)
+        return self._loop(progress)
+
+    def memberships(self) -> np.ndarray:
+        if self.is_compiled:
+            return self._chain.posteriors
+        return posteriors(self._expected()[0], self.task.data)[1]  # type: ignore[arg-type]
+
+    def negligible_gain(self) -> float:
+        return negligible_gain(self.n_parameters, self.task.size.n_steps, np.float64)
+
+    def parameters(self) -> list[Parameter]:
+        unit = self.task.size.n_steps / len(self.posterior.moves.prior)
+        counted = [Parameter(table.posterior, unit, True) for table in self._tables]
+        return counted + self.posterior.states.trained()
+
+    def project(self, strictly: bool) -> bool:
+        keep_above_priors(self._tables)
+        return self.posterior.states.project(strictly)
+
+
+class _HMMProblem:
+    """See `VariationalProblem`."""
+
+    prefers_order = False
+
+    def __init__(self, blank: HMMPosterior, whole: VariationalTask, sequences: Sequences) -> None:
+        self.blank, self.family, size = blank, blank.states.family, DataSize.of(sequences)
+        if size.n_steps < self.family.n_components:
+            raise ValueError(
+                f"X has {size.n_steps} step(s), too few for n_components={self.family.n_components}."
+            )
+        # Large data has kernels of its own, and a first call should not wait for both kinds.
+        self.task = whole._replace(data=sequences, size=size, implementation="scaling")
+        self.share, self.weights = size.n_steps / whole.size.n_steps, np.ones(size.n_steps)
+        self.most_starts = 4 if self.family.looks_gaussian else 6
+        X, bounds = kernel_input(sequences.X[:], np.float64), np.array([0, size.n_steps])
+        self.sample = Sample(X, kernel_input(self.weights), bounds, self.share < 1, sequences.states)
+
+    @cached_property
+    def _partitions(self) -> Partitions:
+        points = self.family.coordinates(self.sample.X)
+        return Partitions(points, self.family.n_components, self.family.columns)
+
+    def labellings(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """By turns from the steps alone, and from their neighbourhoods."""
+        family, sample = self.family, self.sample
+        by_kmeans = partial(sample.labels, family.n_components, rng, family.coordinates(sample.X))
+        if family.looks_gaussian:
+            yield by_kmeans(family.columns)
+        while sample.known is not None:
+            yield by_kmeans()
+        partitions = self._partitions
+        static = partitions.of_any_order(rng)
+        for width in cycle(_WIDTHS):
+            width = min(width, len(sample.X) // (2 * family.n_components))
+            if width > 1:
+                yield partitions.clustered(partitions.over_time(width, family.has_spread), rng)
+            yield next(static)
+
+    def guess(self, memberships: np.ndarray) -> HMMPosterior:
+        return self.blank.fitted(self.sample.X, memberships, self.task.size.n_sequences)
+
+    def run_from(self, memberships: np.ndarray) -> VariationalHMMRun:
+        return VariationalHMMRun(self.guess(memberships), self.task)
+
+    @cached_property
+    def _views(self) -> list[np.ndarray]:
+        points, width = self._partitions.points, min(_WIDTHS[0], len(self.weights) // 4)
+        return [points, self._partitions.over_time(width, False)] if width > 1 else [points]
+
+    def views(self) -> list[np.ndarray]:
+        return self._views
+
+
+def guess_posteriors(
+    blank: HMMPosterior, task: VariationalTask, n_starts: int, rng: np.random.Generator | None
+) -> list[HMMPosterior]:
+    """Ordinary starts. With no `rng`, the states are all alike."""
+    guess = partial(_guesses, blank, task._replace(data=None), n_starts, rng)  # type: ignore[arg-type]
+    return on_excerpt(task.data, task.size, blank.states.family, guess)
+
+
+def _guesses(
+    blank: HMMPosterior, whole: VariationalTask, n_starts: int, rng: Any, sequences: Sequences
+) -> list[HMMPosterior]:
+    problem, n = _HMMProblem(blank, whole, sequences), len(blank.moves.prior)
+    if rng is None:
+        starts = [np.full((len(problem.weights), n), 1 / n)]
+    else:
+        labellings = problem.labellings(rng)
+        starts = [memberships_of(next(labellings), n) for _ in range(n_starts)]
+    return [problem.guess(memberships).scaled(1 / problem.share) for memberships in starts]
+
+
+def search_posteriors(
+    blank: HMMPosterior, task: VariationalTask, settings: SearchSettings
+) -> list[HMMPosterior]:
+    """Starts for all the data, the likeliest winner first."""
+    find = partial(_finalists, blank, task._replace(data=None), settings)  # type: ignore[arg-type]
+    return on_excerpt(task.data, task.size, blank.states.family, find)
+
+
+def _finalists(
+    blank: HMMPosterior, whole: VariationalTask, settings: SearchSettings, sequences: Sequences
+) -> list[HMMPosterior]:
+    problem = _HMMProblem(blank, whole, sequences)
+    best = VariationalSearch(problem, settings).best().posterior.scaled(1 / problem.share)
+    # All the steps may have a use for states that an excerpt has not.
+    return [best, *(_guesses(blank, whole, 1, settings.rng, sequences) if problem.share < 1 else ())]

@@ -1,0 +1,99 @@
+"""From a variational HMM's settings to runs of EM, and from the best run to its attributes."""
+
+from typing import Any
+
+import numpy as np
+
+from fastkernels.distributions.base import TrainingData
+from fastkernels.engine.blocks import Data
+from fastkernels.engine.checks import check_probabilities, random_generator
+from fastkernels.engine.sequences import DataSize
+from fastkernels.fitting.hmm_order import tells_states_apart
+from fastkernels.fitting.numbering import stable_order
+from fastkernels.fitting.search import SearchSettings
+from fastkernels.fitting.steps import Steps
+from fastkernels.fitting.stopping import begin, is_auto, is_searched
+from fastkernels.fitting.variational.hmm import (
+    HMMPosterior,
+    VariationalHMMRun,
+    VariationalTask,
+    guess_posteriors,
+    search_posteriors,
+)
+from fastkernels.fitting.variational.search import UNUSED_BELOW_ROWS, best_on_all
+
+
+class VariationalTraining:
+    """`hmm.training.Training` for a `VariationalBaseHMM`."""
+
+    def __init__(self, model: Any, data: Data, is_class: bool) -> None:
+        self.model, size = model, DataSize.of(data)
+        self.given = given = model._start(size)[0]
+        self.rows = TrainingData(Steps(data), size.n_steps, size.n_features, n_jobs=model.n_jobs)
+        is_whole = given.keys() >= set(model._starts)
+        first = model._posterior(given, self.rows, is_blank=not is_whole)
+        task = VariationalTask.of(first, data, size, model.implementation)
+        is_given = not given.keys().isdisjoint({*model._starts, *model._parameters.values()})
+        self.is_free = not (is_given or size.n_labelled) and set(model._trained) == {*model._stems}
+        if is_whole:
+            runs: list[Any] = [VariationalHMMRun(first, task)]
+        elif self.is_free and is_searched(model, model.n_iter):
+            settings = SearchSettings.of(model, model.n_iter)
+            finalists = [VariationalHMMRun(p, task) for p in search_posteriors(first, task, settings)]
+            runs = [best_on_all(finalists, settings)]
+        else:
+            # Clusters would not be numbered as the given states are.
+            has_states = "means_" in given or "emissionprob_" in given
+            rng = None if has_states else random_generator(model.random_state)
+            guesses = guess_posteriors(first, task, 1 if is_auto(model.n_init) else model.n_init, rng)
+            runs = [VariationalHMMRun(self._completed(guess), task) for guess in guesses]
+        self.runs = [begin(run, model.n_iter, model.tol) for run in runs]
+
+    def _completed(self, guess: HMMPosterior) -> HMMPosterior:
+        """The given values, and the guessed ones in place of the rest."""
+        model, given = self.model, self.given
+        if self.is_free:
+            return guess
+        values = model._values_of(guess) | given
+        for stem in model._dirichlets:  # probabilities weigh as much as the guess did
+            if f"{stem}_" in given and (name := f"{stem}_posterior_") not in given:
+                shares = check_probabilities(f"{stem}_", given[f"{stem}_"], values[name].shape)
+                counts = values[name].sum(axis=-1, keepdims=True)
+                values[name] = values[f"{stem}_prior_"] + counts * shares
+        return model._posterior(values, self.rows, is_blank=False)
+
+    def finish(self) -> None:
+        """Give the model what the best run has learned."""
+        model, best = self.model, max(self.runs, key=lambda run: run.bound)
+        values, (start, moves, _) = model._values_of(best.posterior), best.posterior
+        steps = (start.posterior - start.prior)[0] + (moves.posterior - moves.prior).sum(axis=0)
+        is_used = steps > UNUSED_BELOW_ROWS
+        if self.is_free and not self._has_priors_by_state(values):
+            order = self._order(values, is_used)
+            for name in model._by_state:
+                ordered = values[name][order]
+                values[name] = ordered.take(order, 1) if name.startswith("transmat") else ordered
+            is_used = is_used[order]
+        model._learn(
+            values
+            | {
+                "history_": best.history(),
+                "converged_": bool(best.converged[0]),
+                "unused_states_": np.flatnonzero(~is_used),
+                "unseen_states_": np.empty(0, int),  # which a fit would warn of
+            }
+        )
+        model._note_settings()
+
+    def _has_priors_by_state(self, values: dict[str, Any]) -> bool:
+        model = self.model
+        names = (name for name in model._by_state if name.endswith("_prior_"))
+        chosen = (n for n in names if n in self.given or np.ndim(getattr(model, n[:-1])))
+        return any(tells_states_apart(name, values[name], model.n_components) for name in chosen)
+
+    def _order(self, values: dict[str, Any], is_used: np.ndarray) -> np.ndarray:
+        """The states in use, numbered as any HMM's are, and then the rest."""
+        used = np.flatnonzero(is_used)
+        repeated = self.model._distribution(values).reordered(np.resize(used, len(is_used)))
+        order = stable_order(repeated)
+        return np.append(used[order[order < len(used)]], np.flatnonzero(~is_used))
