@@ -82,7 +82,7 @@ class VariationalTask(NamedTuple):
         family = posterior.states.family
         is_small = (
             isinstance(data, Sequences)
-            and data.states is data.weights is None
+            and data.states is data.weights is data.ends is None
             and family.n_components <= MOST_STATES
             and _work(family, size) <= _MOST_COMPILED_WORK
         )
