@@ -6,7 +6,7 @@ import numpy as np
 
 from fastkernels.distributions.base import TrainingData
 from fastkernels.engine.blocks import Data
-from fastkernels.engine.checks import check_probabilities, random_generator
+from fastkernels.engine.checks import check_probabilities
 from fastkernels.engine.sequences import DataSize
 from fastkernels.fitting.hmm_order import tells_states_apart
 from fastkernels.fitting.numbering import stable_order
@@ -35,19 +35,19 @@ class VariationalTraining:
         task = VariationalTask.of(first, data, size, model.implementation)
         is_given = not given.keys().isdisjoint({*model._starts, *model._parameters.values()})
         self.is_free = not (is_given or size.n_labelled) and set(model._trained) == {*model._stems}
-        if is_whole:
-            runs: list[Any] = [VariationalHMMRun(first, task)]
-        elif self.is_free and is_searched(model, model.n_iter):
-            settings = SearchSettings.of(model, model.n_iter)
-            finalists = [VariationalHMMRun(p, task) for p in search_posteriors(first, task, settings)]
-            runs = [best_on_all(finalists, settings)]
-        else:
-            # Clusters would not be numbered as the given states are.
-            has_states = "means_" in given or "emissionprob_" in given
-            rng = None if has_states else random_generator(model.random_state)
-            guesses = guess_posteriors(first, task, 1 if is_auto(model.n_init) else model.n_init, rng)
-            runs = [VariationalHMMRun(self._completed(guess), task) for guess in guesses]
+        runs = [VariationalHMMRun(first, task)] if is_whole else self._runs(first, task)
         self.runs = [begin(run, model.n_iter, model.tol) for run in runs]
+
+    def _runs(self, blank: HMMPosterior, task: VariationalTask) -> list[Any]:
+        model, settings = self.model, SearchSettings.of(self.model, self.model.n_iter)
+        if self.is_free and is_searched(model, model.n_iter):
+            starts = search_posteriors(blank, task, settings)
+            return [best_on_all([VariationalHMMRun(start, task) for start in starts], settings)]
+        n_starts = 1 if is_auto(model.n_init) else model.n_init
+        if "means_" in self.given or "emissionprob_" in self.given:
+            n_starts = 0  # clusters would not be numbered as the given states are
+        starts = guess_posteriors(blank, task, n_starts, settings)
+        return [VariationalHMMRun(self._completed(start), task) for start in starts]
 
     def _completed(self, guess: HMMPosterior) -> HMMPosterior:
         """The given values, and the guessed ones in place of the rest."""

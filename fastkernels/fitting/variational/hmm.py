@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property, partial
-from itertools import cycle
+from itertools import cycle, islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,8 +16,8 @@ from fastkernels.compiled.em.conjugate import (
 from fastkernels.compiled.em.progress import Progress
 from fastkernels.compiled.em.variational_hmm import VariationalChain
 from fastkernels.distributions.sample import Sample
-from fastkernels.engine.blocks import Data, kernel_input
-from fastkernels.engine.em import Parameter
+from fastkernels.engine.blocks import kernel_input
+from fastkernels.engine.em import Parameter, train
 from fastkernels.engine.sequences import DataSize, Sequences
 from fastkernels.fitting.hmm_search import on_excerpt
 from fastkernels.fitting.partitions import Partitions, memberships_of
@@ -33,11 +33,12 @@ from fastkernels.fitting.variational.posteriors import (
 from fastkernels.fitting.variational.search import VariationalRun, VariationalSearch
 from fastkernels.trellis.chain import Chain
 from fastkernels.trellis.emissions import Prepared
-from fastkernels.trellis.expectation import expect_softly
+from fastkernels.trellis.expectation import expect_softly, step_weights
 from fastkernels.trellis.queries import posteriors
 
 _MOST_COMPILED_WORK = 3e7  # a compiled loop holds tables of all the steps, and runs on one thread
 _WIDTHS = (16, 128, 4)  # of moving averages, likeliest first
+_SORTING_ITERATIONS = 20
 _RARE_MOVES = 0.02  # of the moves in a start, spread over all pairs of states in use
 
 
@@ -50,18 +51,19 @@ class HMMPosterior(NamedTuple):
         start, moves, states = self
         return type(self)(scaled(start, factor), scaled(moves, factor), states.scaled(factor))
 
-    def fitted(self, X: np.ndarray, memberships: np.ndarray, n_sequences: int) -> Self:
+    def fitted(self, sample: Sample, memberships: np.ndarray, n_sequences: int) -> Self:
         """After an M-step under steps × states memberships, with a guess at their moves."""
         n, labels = memberships.shape[1], memberships.argmax(axis=1)
-        flows, shares = memberships[:-1].T @ memberships[1:], memberships.sum(axis=0) / len(X)
+        weighted = memberships * sample.weights[:, None]
+        flows, shares = weighted[:-1].T @ memberships[1:], weighted.sum(axis=0) / weighted.sum()
         if np.ptp(labels):  # neighbours agree more often than their memberships alone suggest
-            pairs = np.bincount(labels[:-1] * n + labels[1:], minlength=n * n)
+            pairs = np.bincount(labels[:-1] * n + labels[1:], sample.weights[1:], n * n)
             flows = (flows + pairs.reshape(n, n)) / 2
         flows += _RARE_MOVES * (flows.sum() - flows.trace()) * np.outer(shares, shares)
         start, moves = scaled(self.start, 1), scaled(self.moves, 1)
         count(start, n_sequences * shares)
         count(moves, flows)
-        return type(self)(start, moves, self.states.fitted(X, memberships))
+        return type(self)(start, moves, self.states.fitted(sample.X, weighted))
 
     def prior_normalizer(self) -> float:
         of_chain = dirichlet_normalizer(self.start.prior) + dirichlet_normalizer(self.moves.prior)
@@ -71,7 +73,7 @@ class HMMPosterior(NamedTuple):
 class VariationalTask(NamedTuple):
     """What all the runs on some sequences have in common."""
 
-    data: Data
+    data: Any
     size: DataSize
     implementation: str
     prior_normalizer: float
@@ -122,7 +124,7 @@ class VariationalHMMRun(VariationalRun):
 
     def iterate_compiled(self, progress: Progress) -> bool:
         if self._chain is None:
-            data: Any = self.task.data
+            data = self.task.data
             (start, moves, states), longest = self.posterior, int(np.diff(data.bounds).max())
             room = [(np.zeros(start.prior.shape), np.zeros(moves.prior.shape)) for _ in range(2)]
             table = np.empty((len(data.X), len(moves.prior)))
@@ -135,7 +137,7 @@ class VariationalHMMRun(VariationalRun):
     def memberships(self) -> np.ndarray:
         if self.is_compiled:
             return self._chain.posteriors
-        return posteriors(self._expected()[0], self.task.data)[1]  # type: ignore[arg-type]
+        return posteriors(self._expected()[0], self.task.data)[1]
 
     def negligible_gain(self) -> float:
         return negligible_gain(self.n_parameters, self.task.size.n_steps, np.float64)
@@ -163,17 +165,18 @@ class _HMMProblem:
             )
         # Large data has kernels of its own, and a first call should not wait for both kinds.
         self.task = whole._replace(data=sequences, size=size, implementation="scaling")
-        self.share, self.weights = size.n_steps / whole.size.n_steps, np.ones(size.n_steps)
+        self.share, weights = size.n_steps / whole.size.n_steps, step_weights(sequences, 0, size.n_steps)
+        self.weights = weights / weights.mean()
         self.most_starts = 4 if self.family.looks_gaussian else 6
         X, bounds = kernel_input(sequences.X[:], np.float64), np.array([0, size.n_steps])
-        self.sample = Sample(X, kernel_input(self.weights), bounds, self.share < 1, sequences.states)
+        self.sample = Sample(X, kernel_input(weights), bounds, self.share < 1, sequences.states)
 
     @cached_property
     def _partitions(self) -> Partitions:
         points = self.family.coordinates(self.sample.X)
         return Partitions(points, self.family.n_components, self.family.columns)
 
-    def labellings(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    def _labellings(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """By turns from the steps alone, and from their neighbourhoods."""
         family, sample = self.family, self.sample
         by_kmeans = partial(sample.labels, family.n_components, rng, family.coordinates(sample.X))
@@ -187,13 +190,36 @@ class _HMMProblem:
             width = min(width, len(sample.X) // (2 * family.n_components))
             if width > 1:
                 yield partitions.clustered(partitions.over_time(width, family.has_spread), rng)
-            yield next(static)
+            if not family.looks_gaussian and width in _WIDTHS[::2]:  # by a symbol and the one before
+                points = partitions.points
+                yield partitions.clustered(np.hstack([points, np.roll(points, 1, axis=0)]), rng)
+            else:
+                yield next(static)
 
-    def guess(self, memberships: np.ndarray) -> HMMPosterior:
-        return self.blank.fitted(self.sample.X, memberships, self.task.size.n_sequences)
+    def starts(self, settings: SearchSettings) -> Iterator[HMMPosterior]:
+        for labels in self._labellings(settings.rng):
+            start = self.fitted(memberships_of(labels, self.family.n_components))
+            if isinstance(start.states, SymbolPosterior):
+                self._sort_symbols(start, min(_SORTING_ITERATIONS, settings.max_iter // 2))
+            yield start
 
-    def run_from(self, memberships: np.ndarray) -> VariationalHMMRun:
-        return VariationalHMMRun(self.guess(memberships), self.task)
+    def _sort_symbols(self, start: HMMPosterior, n_iter: int) -> None:
+        """A sparse prior ties each rare symbol to the state that first has it, so begin without.
+
+        exp ψ(α + ½) is about α, so half a count more makes the E-step an ordinary one.
+        """
+        (table,) = start.states.tables
+        states = SymbolPosterior(self.family, table._replace(prior=table.prior + 0.5))
+        table.posterior[:] += 0.5
+        run = self.run_of(start._replace(states=states))
+        train([run.begin(n_iter, run.negligible_gain(), looks_ahead=True)])
+        np.maximum(table.posterior - 0.5, table.prior, out=table.posterior)
+
+    def fitted(self, memberships: np.ndarray) -> HMMPosterior:
+        return self.blank.fitted(self.sample, memberships, self.task.size.n_sequences)
+
+    def run_of(self, posterior: HMMPosterior) -> VariationalHMMRun:
+        return VariationalHMMRun(posterior, self.task)
 
     @cached_property
     def _views(self) -> list[np.ndarray]:
@@ -205,30 +231,27 @@ class _HMMProblem:
 
 
 def guess_posteriors(
-    blank: HMMPosterior, task: VariationalTask, n_starts: int, rng: np.random.Generator | None
+    blank: HMMPosterior, task: VariationalTask, n_starts: int, settings: SearchSettings
 ) -> list[HMMPosterior]:
-    """Ordinary starts. With no `rng`, the states are all alike."""
-    guess = partial(_guesses, blank, task._replace(data=None), n_starts, rng)  # type: ignore[arg-type]
+    """Ordinary starts; or if none is asked for, one whose states are all alike."""
+    guess = partial(_guesses, blank, task._replace(data=None), n_starts, settings)
     return on_excerpt(task.data, task.size, blank.states.family, guess)
 
 
 def _guesses(
-    blank: HMMPosterior, whole: VariationalTask, n_starts: int, rng: Any, sequences: Sequences
+    blank: HMMPosterior, whole: VariationalTask, n_starts: int, settings: SearchSettings, sequences: Sequences
 ) -> list[HMMPosterior]:
     problem, n = _HMMProblem(blank, whole, sequences), len(blank.moves.prior)
-    if rng is None:
-        starts = [np.full((len(problem.weights), n), 1 / n)]
-    else:
-        labellings = problem.labellings(rng)
-        starts = [memberships_of(next(labellings), n) for _ in range(n_starts)]
-    return [problem.guess(memberships).scaled(1 / problem.share) for memberships in starts]
+    starts = list(islice(problem.starts(settings), n_starts))
+    starts = starts or [problem.fitted(np.full((len(problem.weights), n), 1 / n))]
+    return [start.scaled(1 / problem.share) for start in starts]
 
 
 def search_posteriors(
     blank: HMMPosterior, task: VariationalTask, settings: SearchSettings
 ) -> list[HMMPosterior]:
     """Starts for all the data, the likeliest winner first."""
-    find = partial(_finalists, blank, task._replace(data=None), settings)  # type: ignore[arg-type]
+    find = partial(_finalists, blank, task._replace(data=None), settings)
     return on_excerpt(task.data, task.size, blank.states.family, find)
 
 
@@ -236,6 +259,6 @@ def _finalists(
     blank: HMMPosterior, whole: VariationalTask, settings: SearchSettings, sequences: Sequences
 ) -> list[HMMPosterior]:
     problem = _HMMProblem(blank, whole, sequences)
-    best = VariationalSearch(problem, settings).best().posterior.scaled(1 / problem.share)
+    best = VariationalSearch(problem, settings).best().scaled(1 / problem.share)
     # All the steps may have a use for states that an excerpt has not.
-    return [best, *(_guesses(blank, whole, 1, settings.rng, sequences) if problem.share < 1 else ())]
+    return [best, *(_guesses(blank, whole, 1, settings, sequences) if problem.share < 1 else ())]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -152,13 +153,16 @@ class _MixtureProblem:
     def _partitions(self) -> Partitions:
         return Partitions(self.block.X, self.family.n_components, self.family.columns)
 
-    def labellings(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        yield _labels(self.family, self.block, rng)
-        yield from self._partitions.of_any_order(rng)
+    def starts(self, settings: SearchSettings) -> Iterator[MixturePosterior]:
+        first = _labels(self.family, self.block, settings.rng)
+        for labels in chain([first], self._partitions.of_any_order(settings.rng)):
+            yield self.fitted(memberships_of(labels, self.family.n_components))
 
-    def run_from(self, memberships: np.ndarray) -> VariationalMixtureRun:
-        weights = memberships * self._row_weights[:, None]
-        return VariationalMixtureRun(self.blank.fitted(self.block.X, weights), self.task)
+    def fitted(self, memberships: np.ndarray) -> MixturePosterior:
+        return self.blank.fitted(self.block.X, memberships * self._row_weights[:, None])
+
+    def run_of(self, posterior: MixturePosterior) -> VariationalMixtureRun:
+        return VariationalMixtureRun(posterior, self.task)
 
     def views(self) -> list[np.ndarray]:
         return [self._partitions.points]
@@ -179,4 +183,4 @@ def _finalists(
     share = len(block.X) / n_rows
     best = VariationalSearch(_MixtureProblem(blank, block, share, settings.n_jobs), settings).best()
     # All the rows may have a use for components that a sample has not.
-    return [best.posterior.scaled(1 / share), *_guesses(blank, int(share < 1), settings.rng, block)]
+    return [best.scaled(1 / share), *_guesses(blank, int(share < 1), settings.rng, block)]

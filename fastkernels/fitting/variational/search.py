@@ -13,7 +13,6 @@ import numpy as np
 
 from fastkernels.engine.em import Run, progress_bar, train
 from fastkernels.fitting.moves import Moves
-from fastkernels.fitting.partitions import memberships_of
 from fastkernels.fitting.search import SearchSettings
 
 UNUSED_BELOW_ROWS = 0.1
@@ -22,6 +21,7 @@ _DRAFT_ITERATIONS = 30  # from a start: merges finish its work sooner
 _BETTER, _AS_GOOD = 0.1, 1.0  # differences between bounds
 _MERGES, _SPLITS, _EXCHANGES = 3, 2, 2  # that must all fail before a run counts as final
 _BUDGET, _BUDGET_PASSES = 1e10, 600  # multiply-adds, or if that is more, passes over the sample
+_PASSES_OF_A_PROPOSAL = 3  # what it costs to make one
 
 
 class VariationalRun(Run):
@@ -51,11 +51,14 @@ class VariationalProblem(Protocol):
     most_starts: int
     prefers_order: bool  # whether the prior favours the largest components first
 
-    def labellings(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """Labels to start from, without end."""
+    def starts(self, settings: SearchSettings) -> Iterator[Any]:
+        """Posteriors to start from, without end."""
 
-    def run_from(self, memberships: np.ndarray) -> VariationalRun:
-        """A run that starts with an M-step under these rows × components."""
+    def fitted(self, memberships: np.ndarray) -> Any:
+        """The posterior after an M-step under these rows × components."""
+
+    def run_of(self, posterior: Any) -> VariationalRun:
+        """On the sample."""
 
     def views(self) -> list[np.ndarray]:
         """The rows as points, for judging moves."""
@@ -91,49 +94,50 @@ class _Moves(Moves):
 class VariationalSearch:
     def __init__(self, problem: VariationalProblem, settings: SearchSettings) -> None:
         self.problem, self.settings, self.n_passes = problem, settings, 0
+        self._draft_limit = min(_DRAFT_ITERATIONS, settings.max_iter)
 
-    def best(self) -> VariationalRun:
-        """The best run, which has nearly converged."""
+    def best(self) -> Any:
+        """The best posterior, which has nearly converged."""
         problem, runs = self.problem, list[VariationalRun]()
         with progress_bar("Searching", self.settings.verbose) as self._bar:
-            for labels in islice(problem.labellings(self.settings.rng), problem.most_starts):
-                memberships = memberships_of(labels, problem.family.n_components)
-                run = self._trained(memberships, _DRAFT_ITERATIONS)
-                runs = sorted([*runs, self._improved(run)], key=lambda run: -run.bound)[:2]
-                if self._is_spent(run) or 0 < len(runs) - 1 and runs[0].bound - runs[1].bound < _AS_GOOD:
+            for start in islice(problem.starts(self.settings), problem.most_starts):
+                run = self._improved(self._trained(problem.run_of(start), self._draft_limit))
+                runs = sorted([*runs, run], key=lambda one: -one.bound)
+                n_alike = sum(other.bound > runs[0].bound - _AS_GOOD for other in runs)
+                if self._is_spent(run) or (n_alike > 1 and 2 * len(runs) >= problem.most_starts):
                     break
-        return runs[0]
+        return runs[0].posterior
 
     def _is_spent(self, run: VariationalRun) -> bool:
         return self.n_passes > max(_BUDGET / run.work, _BUDGET_PASSES)
 
-    def _trained(self, memberships: np.ndarray, limit: int, rival: float = -np.inf) -> Any:
-        """A run from the memberships of some components. The others are unused."""
-        padded = np.zeros((len(memberships), self.problem.family.n_components))
-        padded[:, : memberships.shape[1]] = memberships
-        return self._train(self.problem.run_from(padded), limit, rival)
-
-    def _train(self, run: VariationalRun, limit: int, rival: float = -np.inf) -> VariationalRun:
+    def _trained(self, run: VariationalRun, limit: int, rival: float = -np.inf) -> VariationalRun:
         train([_begin(run, limit, rival)], self.settings.n_jobs)
-        self.n_passes += run.done + 3  # a proposal costs about so many
+        self.n_passes += run.done + _PASSES_OF_A_PROPOSAL
         self._bar.update(1)
         return run
 
     def _improved(self, run: VariationalRun) -> VariationalRun:
         """Take the first proposal that raises the bound, until none does."""
-        limit = self.settings.max_iter
+        problem, most = self.problem, self.settings.max_iter
         while not self._is_spent(run):
-            is_draft = not run.converged[0] and run.max_iter < limit
-            tries = (self._trained(m, _DRAFT_ITERATIONS if is_draft else limit, run.bound) for m in self._proposals(run))
-            if better := next((one for one in tries if one.bound > run.bound + _BETTER), None):
-                run = better
-            elif is_draft:
-                self._train(run, limit)
+            is_draft = not run.converged[0] and run.max_iter < most
+            for used in self._proposals(run):
+                memberships = np.zeros((len(used), problem.family.n_components))
+                memberships[:, : used.shape[1]] = used
+                other = problem.run_of(problem.fitted(memberships))
+                self._trained(other, self._draft_limit if is_draft else most, run.bound)
+                if other.bound > run.bound + _BETTER:
+                    run = other
+                    break
             else:
-                break
+                if not is_draft:
+                    break
+                self._trained(run, most)
         return run
 
     def _proposals(self, run: VariationalRun) -> Iterator[np.ndarray]:
+        """New memberships, of the components that would be in use."""
         problem, memberships = self.problem, run.memberships()
         family, masses = problem.family, problem.weights @ memberships
         memberships = np.ascontiguousarray(memberships[:, masses > UNUSED_BELOW_ROWS])
