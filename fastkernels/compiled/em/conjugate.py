@@ -11,13 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkernels.compiled.em.gaussians import Priors
+from fastkernels.compiled.columnwise.special import SHIFT, digamma_remainders, rising_product, stirling_remainder
+from fastkernels.compiled.gaussian.factors import HALF_LOG_TWO_PI
 from fastkernels.compiled.gaussian.sums import Sums
 from fastkernels.compiled.jit import inline, kernel, step
-from fastkernels.compiled.simd import NARROW, fma, lanes, load_first, total, zeros
+from fastkernels.compiled.simd import NARROW, Vector, fma, lane_numbers, lanes, load_first, scratch, store_first, total, where, zeros
+from fastkernels.compiled.simd.views import flat
+from fastkernels.compiled.vmath import exp, log
 
-# B₂ₙ / 2n from n = 7 down. From 10 on, the series of ψ is then exact to rounding.
-_BERNOULLI = (1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12)
-_SERIES_FROM = 10.0
+_FLOATS = np.zeros(1)  # it tells vectors their dtype
 _HAIR = 2e-15  # of a row, so that `m_step` takes a component with no data back to its prior
 
 
@@ -38,14 +40,25 @@ class Wisharts(NamedTuple):
     ridges: np.ndarray  # for each feature, added to the variance of each component's rows
 
 
+@inline
+def _gamma_functions(x: Vector) -> tuple[Vector, Vector]:
+    """ln Γ(x) and ψ(x)"""
+    z = x + float(SHIFT)
+    log_z = log(z)
+    log_gamma = (z - 0.5) * log_z - z + HALF_LOG_TWO_PI + stirling_remainder(z)
+    return log_gamma - log(rising_product(x)), log_z + digamma_remainders(x)[0]
+
+
 @step
-def _digamma(x: float) -> float:
-    shift, series = 0.0, 0.0
-    while x < _SERIES_FROM:
-        shift, x = shift + 1 / x, x + 1
-    for coefficient in _BERNOULLI:
-        series = (series + coefficient) * (1 / (x * x))
-    return math.log(x) - 0.5 / x - series - shift
+def _multivariate_gamma(a: float, d: int) -> tuple[float, float]:
+    """Σ ln Γ(a - i / 2) and Σ ψ(a - i / 2), for i < d."""
+    log_gammas = digammas = 0.0
+    for first in range(0, d, lanes(NARROW, _FLOATS)):
+        i = lane_numbers(NARROW, _FLOATS) + float(first)
+        log_gamma, digamma = _gamma_functions(where(i < d, a - i * 0.5, 1.0))
+        log_gammas += total(where(i < d, log_gamma, 0.0))
+        digammas += total(where(i < d, digamma, 0.0))
+    return log_gammas, digammas
 
 
 @step
@@ -63,40 +76,42 @@ def keep_above_prior(table: Pseudocounts) -> None:
             table.posterior[i, j] = max(table.posterior[i, j], table.prior[i, j])
 
 
-@kernel
-def dirichlet_normalizer(rows: np.ndarray) -> float:
-    """Σ log B(α), over the rows α."""
-    normalizer = 0.0
+@step
+def expect_logs(rows: np.ndarray, logs: np.ndarray) -> float:
+    """E log p = ψ(α) - ψ(Σ α), for each row α. Returns Σ log B(α)."""
+    n, normalizer = rows.shape[1], 0.0
     for i in range(len(rows)):
-        mass = 0.0
-        for j in range(rows.shape[1]):
-            normalizer, mass = normalizer + math.lgamma(rows[i, j]), mass + rows[i, j]
-        normalizer -= math.lgamma(mass)
+        mass, log_gammas = zeros(NARROW, rows), zeros(NARROW, rows)
+        for j in range(0, n, lanes(NARROW, rows)):
+            alphas = load_first(NARROW, rows, (i, j), n - j)
+            is_real = lane_numbers(NARROW, rows) < n - j
+            log_gamma, digamma = _gamma_functions(where(is_real, alphas, 1.0))
+            mass, log_gammas = mass + alphas, log_gammas + where(is_real, log_gamma, 0.0)
+            store_first(digamma, logs, (i, j), n - j)
+        of_mass = _multivariate_gamma(total(mass), 1)
+        normalizer += total(log_gammas) - of_mass[0]
+        for j in range(n):
+            logs[i, j] -= of_mass[1]
     return normalizer
 
 
-@step
-def expect_logs(rows: np.ndarray, logs: np.ndarray) -> None:
-    """E log p = ψ(α) - ψ(Σ α), for each row α."""
-    for i in range(len(rows)):
-        mass = 0.0
-        for j in range(rows.shape[1]):
-            mass += rows[i, j]
-        of_mass = _digamma(mass)
-        for j in range(rows.shape[1]):
-            logs[i, j] = _digamma(rows[i, j]) - of_mass
+@kernel
+def dirichlet_normalizer(rows: np.ndarray) -> float:
+    return expect_logs(rows, scratch(rows, rows.shape))
 
 
 @kernel
 def expect_probabilities(table: Pseudocounts, out: np.ndarray) -> float:
     """out = exp E log p. Returns KL(posterior ‖ prior), less the prior's normaliser."""
-    expect_logs(table.posterior, out)
-    divergence = -dirichlet_normalizer(table.posterior)
-    for i in range(len(out)):
-        for j in range(out.shape[1]):
-            divergence += (table.posterior[i, j] - table.prior[i, j]) * out[i, j]
-            out[i, j] = math.exp(out[i, j])
-    return divergence
+    normalizer, terms = expect_logs(table.posterior, out), zeros(NARROW, out)
+    prior, posterior, values = flat(table.prior), flat(table.posterior), flat(out)
+    for i in range(0, out.size, lanes(NARROW, out)):
+        n = out.size - i
+        counts = load_first(NARROW, posterior, i, n) - load_first(NARROW, prior, i, n)
+        logs = load_first(NARROW, values, i, n)
+        terms = fma(counts, logs, terms)
+        store_first(exp(logs), values, i, n)
+    return total(terms) - normalizer
 
 
 @step
@@ -111,10 +126,7 @@ def _log_determinant(U: np.ndarray, d: int) -> float:
 @step
 def _log_determinant_gap(dof: float, d: int) -> float:
     """E log |Λ| - log |E Λ|"""
-    gap = -d * math.log(dof / 2)
-    for i in range(d):
-        gap += _digamma((dof - i) / 2)
-    return gap
+    return _multivariate_gamma(dof / 2, d)[1] - d * math.log(dof / 2)
 
 
 @step
@@ -186,8 +198,7 @@ def wishart_normalizer(
     for v in range(len(factors)):
         dof = dofs[0, v]
         normalizer += dof / 2 * (_log_determinant(factors[v], d) - d * math.log(dof / 2))
-        for i in range(d):
-            normalizer += math.lgamma((dof - i) / 2)
+        normalizer += _multivariate_gamma(dof / 2, d)[0]
     normalizer *= copies
     for c in range(betas.size):
         normalizer -= d / 2 * math.log(betas[0, c])
