@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,7 +24,6 @@ FULL_ONLY = True
 MEAN_GOAL, LOWEST_GOAL = 15, 4
 MIXTURE, GAUSSIAN = "BayesianGaussianMixture", "VariationalGaussianHMM"
 SYMBOLS, COUNTS = "VariationalCategoricalHMM", "MultinomialHMM"
-METHODS = ("fit", "score", "predict")
 agree = close(1e-6)
 
 
@@ -41,8 +40,10 @@ class Job(NamedTuple):
     def words(self) -> str:
         unit, parts = ("rows", "components") if self.model == MIXTURE else ("steps", "states")
         split = f" in {self.sequences} sequences" * (self.sequences > 1)
-        width = f"{self.width} {'symbols' if self.model == SYMBOLS else 'columns'}"
-        return " ".join(f"{self.rows:,} {unit}{split}, {width}, {self.size} {self.covariance} {parts}".split())
+        width = f"{self.width} {'symbol' if self.model == SYMBOLS else 'column'}{'s' * (self.width > 1)}"
+        return " ".join(
+            f"{self.rows:,} {unit}{split}, {width}, {self.size} {self.covariance} {parts}".split()
+        )
 
 
 # For each model, two small jobs and two large ones.
@@ -69,7 +70,9 @@ TRIALS = 20  # in each row of counts
 
 def simulate(job: Job, rng: np.random.Generator) -> np.ndarray:
     """Rows from a sticky chain. Symbols and counts are skewed."""
-    states = np.cumsum((rng.random(job.rows) < 0.1) * rng.integers(job.size, size=job.rows)) % job.size
+    states = (
+        np.cumsum((rng.random(job.rows) < 0.1) * rng.integers(job.size, size=job.rows)) % job.size
+    )
     if job.covariance:
         means = rng.normal(0, 4 / job.width**0.5, (job.size, job.width))
         return means[states] + rng.normal(size=(job.rows, job.width))
@@ -80,76 +83,81 @@ def simulate(job: Job, rng: np.random.Generator) -> np.ndarray:
     return draws[states, np.arange(job.rows), None]
 
 
-def _libraries(job: Job) -> dict[str, tuple[type, dict[str, Any]]]:
-    """Each library's class, and the settings for a fixed number of iterations from a start."""
+def _settings(job: Job) -> dict[str, Any]:
+    """For a fixed number of iterations from a given start, in either library."""
     if job.model == MIXTURE:
-        from sklearn import mixture
-
-        settings = {
+        return {
             "covariance_type": job.covariance, "max_iter": job.iterations, "tol": 0,
             "reg_covar": 1e-6, "n_init": 1, "warm_start": True,
         }  # fmt: skip
-        peer = mixture.BayesianGaussianMixture
-        return {OURS: (BayesianGaussianMixture, settings), "scikit-learn": (peer, settings)}
+    own: dict[str, dict[str, Any]] = {
+        GAUSSIAN: {"covariance_type": job.covariance},
+        SYMBOLS: {"n_features": job.width},
+        COUNTS: {"n_trials": TRIALS},
+    }
+    limits = {"n_iter": job.iterations, "tol": -np.inf}
+    return own[job.model] | limits | {"init_params": "", "implementation": "scaling"}
+
+
+def _classes(model: str) -> dict[str, Any]:
     import hmmlearn.hmm
     import hmmlearn.vhmm
+    import sklearn.mixture
 
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
-    settings = {"n_iter": job.iterations, "tol": -np.inf, "init_params": "", "implementation": "scaling"}
-    own = {GAUSSIAN: {"covariance_type": job.covariance}, SYMBOLS: {"n_features": job.width}}
-    settings |= own.get(job.model, {"n_trials": TRIALS})
-    if job.model == COUNTS:
-        return {OURS: (MultinomialHMM, settings), "hmmlearn": (hmmlearn.hmm.MultinomialHMM, settings)}
+    if model == MIXTURE:
+        return {OURS: BayesianGaussianMixture, "scikit-learn": getattr(sklearn.mixture, model)}
+    if model == COUNTS:
+        return {OURS: MultinomialHMM, "hmmlearn": getattr(hmmlearn.hmm, model)}
     # hmmlearn would run k-means even though the whole start is given, which would flatter us.
-    peer = type(job.model, (getattr(hmmlearn.vhmm, job.model),), {"_init": lambda *_: None})
-    return {OURS: (getattr(vhmm, job.model), settings), "hmmlearn": (peer, settings)}
+    peer = type(model, (getattr(hmmlearn.vhmm, model),), {"_init": lambda *_: None})
+    return {OURS: getattr(vhmm, model), "hmmlearn": peer}
 
 
-def _quietly(call: Callable[..., Any], *arguments: Any) -> Any:
-    with warnings.catch_warnings(action="ignore"):
-        return call(*arguments)
+def _fitted(started: Any, data: tuple, attribute: str) -> np.ndarray:
+    """Of a shallow copy. Neither library's fit writes into the arrays that it starts from."""
+    model = object.__new__(type(started))
+    model.__dict__.update(vars(started))
+    return getattr(model.fit(*data), attribute)
 
 
-def calls_of(job: Job, seed: int) -> dict[str, dict[str, Callable[[], Any]]]:
+def calls_of(job: Job, seed: int) -> dict[str, dict[str, Any]]:
     """For each method, each library's call. All begin from one rough fit."""
-    X, libraries = simulate(job, np.random.default_rng(seed)), _libraries(job)
-    data = (X,) if job.model == MIXTURE else (X, [job.rows // job.sequences] * job.sequences)
-    kind, settings = libraries[OURS]
-    once = {"max_iter" if job.model == MIXTURE else "n_iter": 1, "random_state": seed}
-    rough = _quietly(kind(job.size, **settings | once).fit, *data)
+    X, classes = simulate(job, np.random.default_rng(seed)), _classes(job.model)
+    data = (X, [job.rows // job.sequences] * job.sequences) if job.sequences > 1 else (X,)
+    settings, limit = _settings(job), "max_iter" if job.model == MIXTURE else "n_iter"
+    rough = classes[OURS](job.size, **settings | {limit: 1}, random_state=seed).fit(*data)
     start = {n: v for n, v in vars(rough).items() if n[-1] == "_" or n == "n_features"}
     if job.model == GAUSSIAN:
         del start["means_"]  # hmmlearn's is read-only
-    answer = "means_" if job.covariance else "emissionprob_"
-
-    def started(kind: type, settings: dict[str, Any]) -> Any:
+    calls: dict[str, dict[str, Any]] = {"fit": {}, "score": {}, "predict": {}}
+    for library, kind in classes.items():
         model = kind(n_components=job.size, **settings)
         for name, value in start.items():
             setattr(model, name, value)
-        return model
+        answer = "means_" if job.covariance else "emissionprob_"
+        calls["fit"][library] = partial(_fitted, model, data, answer)
+        calls["score"][library] = partial(model.score, *data)
+        calls["predict"][library] = partial(model.predict, *data)
+    return calls
 
-    def fitted(kind: type, settings: dict[str, Any]) -> np.ndarray:
-        return getattr(_quietly(started(kind, settings).fit, *data), answer)
 
-    calls = {"fit": {name: partial(fitted, *library) for name, library in libraries.items()}}
-    for method in METHODS[1:]:
-        bound = {name: getattr(started(*library), method) for name, library in libraries.items()}
-        calls[method] = {name: partial(call, *data) for name, call in bound.items()}
-    return calls  # type: ignore[return-value]
+def _race(job: Job, seed: int, budget: float) -> Iterator[Row]:
+    for method, calls in calls_of(job, seed).items():
+        if job.model == MIXTURE:
+            calls["scikit-learn, one thread"] = OneThread(calls["scikit-learn"])
+        cell = {"model": job.model, "method": method, "job": job.words}
+        for solver, timing in compare(calls, agree=agree, budget=budget, rounds=2).items():
+            yield {**cell, "iterations": job.iterations, "solver": solver, **timing.row()}
 
 
 def run(settings: Settings) -> Iterator[Row]:
     budget = settings.pick(quick=0.001, default=0.03, full=0.1)
     for job in JOBS[:: settings.pick(quick=4, default=1, full=1)]:
-        if not settings.wants(job.model):
-            continue
-        for method, calls in calls_of(job, settings.seed).items():
-            solvers: dict[str, Any] = dict(calls)
-            if job.model == MIXTURE:
-                solvers["scikit-learn, one thread"] = OneThread(calls["scikit-learn"])
-            for solver, timing in compare(solvers, agree=agree, budget=budget, rounds=2).items():
-                cell = {"model": job.model, "method": method, "job": job.words}
-                yield {**cell, "iterations": job.iterations, "solver": solver, **timing.row()}
+        if settings.wants(job.model):
+            with warnings.catch_warnings(action="ignore"):  # no fit is given time to converge
+                rows = list(_race(job, settings.seed, budget))
+            yield from rows
 
 
 def section(rows: pd.DataFrame) -> Section:
@@ -159,7 +167,7 @@ def section(rows: pd.DataFrame) -> Section:
     # A failure of ours, or an answer that differs, counts as 0.
     cells = cells.assign(speedup=(cells.peer / cells.seconds).fillna(0))
     ratios = cells.speedup.set_axis(cells.model + "." + cells.method + ", " + cells.job)
-    by_model = {name: part for name, part in ratios.groupby(cells.model.to_numpy(), sort=False)}
+    by_model = {name: ratios[(cells.model == name).to_numpy()] for name in cells.model.unique()}
     targets = []
     for name, part in by_model.items():
         targets.append(Target(f"{name}, mean over its peer", geometric_mean(part), MEAN_GOAL))
@@ -185,6 +193,9 @@ def section(rows: pd.DataFrame) -> Section:
             "thread and all. hmmlearn is in its scaling mode, and is spared the k-means that its "
             "variational Gaussian model runs even when the whole start is given.",
             Table("drop-ins", "Every case.", table, formats),
-            *(f"No time for {r.solver}, {r.model}.{r.method}: {r.status}." for r in faults.itertuples()),
+            *(
+                f"No time for {r.solver}, {r.model}.{r.method}: {r.status}."
+                for r in faults.itertuples()
+            ),
         ],
     )

@@ -1,6 +1,7 @@
 """A Gaussian mixture fitted by variational Bayes, with scikit-learn's interface."""
 
-from typing import Any, NoReturn, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,13 +10,13 @@ from fastkernels.compiled.em.conjugate import Wisharts
 from fastkernels.compiled.em.variational_mixture import add_log_weights
 from fastkernels.distributions.base import TrainingData
 from fastkernels.distributions.normal import Normal
-from fastkernels.engine.checks import check_choice, check_shape, random_generator
+from fastkernels.engine.checks import check_choice, random_generator
 from fastkernels.engine.em import train, warn_unconverged
 from fastkernels.engine.estimator import all_or_nothing, check_fitted
-from fastkernels.engine.gate import check_rows
 from fastkernels.fitting.mixture import MixtureTask
 from fastkernels.fitting.search import SearchSettings
 from fastkernels.fitting.stopping import begin, is_auto, is_searched
+from fastkernels.fitting.variational.interface import COVARIANCE_TYPES, check_above, not_offered
 from fastkernels.fitting.variational.mixture import (
     MixturePosterior,
     VariationalMixtureRun,
@@ -23,10 +24,8 @@ from fastkernels.fitting.variational.mixture import (
     search_posteriors,
 )
 from fastkernels.fitting.variational.posteriors import (
-    COVARIANCE_TYPES,
     GaussianPosterior,
     GaussianPrior,
-    check_above,
     overall_gaussian,
     pseudocounts,
 )
@@ -34,7 +33,8 @@ from fastkernels.fitting.variational.search import best_on_all
 from fastkernels.gaussians.densities import Densities
 from fastkernels.gaussians.parameters import Floor, Gaussians, check_covariances
 from fastkernels.mixture.gaussian_mixture import GaussianMixture
-from fastkernels.mixture.training import Fit, mixture_task
+from fastkernels.mixture.training import mixture_task
+from fastkernels.mixture.utterances import for_each_frame
 
 _WEIGHT_PRIORS = ("dirichlet_process", "dirichlet_distribution")
 _COUNTED = ("weight_concentration_", "mean_precision_", "degrees_of_freedom_")
@@ -90,7 +90,17 @@ class BayesianGaussianMixture(GaussianMixture):
     [0.75, 0.25, 0.0, 0.0]
     """
 
+    _interprets: ClassVar = {"covariance_type": "covariances_"}
     _is_variational = True
+    partial_fit = not_offered("partial_fit", "Give fit a memory map or a Dask array.")
+    adapt = not_offered("adapt", "Use GaussianMixture.")
+
+    weight_concentration_prior_: float
+    mean_precision_prior_: float
+    mean_prior_: np.ndarray
+    degrees_of_freedom_prior_: float
+    covariance_prior_: Any
+    converged_: bool
 
     def __init__(
         self,
@@ -140,7 +150,7 @@ class BayesianGaussianMixture(GaussianMixture):
         check_choice(
             "weight_concentration_prior_type", self.weight_concentration_prior_type, _WEIGHT_PRIORS
         )
-        task = mixture_task(self, check_rows(self, X, reset=True), sample_weight)
+        task = mixture_task(self, self._rows(X, reset=True), for_each_frame(sample_weight, X))
         self._check_size(task)
         is_warm = self.warm_start and hasattr(self, "converged_")
         first, previous = self._posterior(task, is_warm), self.lower_bound_ if is_warm else -np.inf
@@ -163,26 +173,26 @@ class BayesianGaussianMixture(GaussianMixture):
 
     def _posterior(self, task: MixtureTask, is_warm: bool) -> MixturePosterior:
         """The last fit's posterior, or a blank one, under this data's priors."""
-        n, d, given = self.n_components, self.n_features_in_, self._start(self.n_features_in_)[1:3] if is_warm else ()
-        normal = self._normal(1, *given).sized(n)
-        normal.adapt_to(TrainingData(task.data, task.sizes.item(), d, task.dtype, self.n_jobs), True)
+        n, d = self.n_components, self.n_features_in_
+        normal = self._normal(1, *(self._learned(d)[1:] if is_warm else ())).sized(n)
+        rows = TrainingData(task.data, task.sizes.item(), d, task.dtype, self.n_jobs)
+        normal.adapt_to(rows, smooths=True)
         overall, mass = overall_gaussian(normal, task.data)
         ridges = normal.ridge or 0.0
         if normal.ridge is None and overall.n_collapsed:  # a singular prior holds nothing up
             variances = normal.structure.variances(overall.covariances)[0]
             ridges = np.maximum(normal.floor.variances, 10 * normal.floor.relative * variances)
         normal.floor, prior = Floor(np.zeros(d)), self._settle_priors(normal, overall, mass)
-        concentration, counted = self.weight_concentration_prior_, (None, None, None)
+        concentration = self.weight_concentration_prior_
         if self.weight_concentration_prior_type == "dirichlet_process":
             of_weights = np.full((n, 2), (1, concentration))
         else:
             of_weights = np.full((1, n), concentration)
-        if is_warm:
-            counted = self._checked_counts(*self._counted(), (n, d))
-            if counted[0].shape != of_weights.shape:
-                raise ValueError("A warm start cannot change weight_concentration_prior_type.")
-        components = GaussianPosterior(normal, prior, overall, *counted[1:], ridges)
-        return MixturePosterior(pseudocounts(of_weights, counted[0]), components)
+        weights, betas, dofs = self._checked(self._counted(), n, d) if is_warm else (None,) * 3
+        if weights is not None and weights.shape != of_weights.shape:
+            raise ValueError("A warm start cannot change weight_concentration_prior_type.")
+        components = GaussianPosterior(normal, prior, overall, betas, dofs, ridges)
+        return MixturePosterior(pseudocounts(of_weights, weights), components)
 
     def _settle_priors(self, normal: Normal, overall: Gaussians, mass: float) -> GaussianPrior:
         """Set the attributes that hold the priors, from the settings or the data."""
@@ -196,10 +206,10 @@ class BayesianGaussianMixture(GaussianMixture):
             "degrees_of_freedom_prior": (d, (), d - 1),
             "covariance_prior": (covariance, one, -np.inf),
         }
-        for name, (default, *limits) in defaults.items():
+        for name, (default, shape, low) in defaults.items():
             given = getattr(self, name)
-            value = default if given is None else check_above(name, given, *limits).copy()[()]
-            vars(self)[f"{name}_"] = value
+            value = default if given is None else check_above(name, given, shape, low).copy()[()]
+            self.__dict__[f"{name}_"] = value
         stacked = structure.stacked_shape(1, n, d)
         scale = np.reshape(self.covariance_prior_, (1, *stacked[1:]))
         if self.covariance_prior is not None:
@@ -214,18 +224,16 @@ class BayesianGaussianMixture(GaussianMixture):
 
     def _learn(self, run: VariationalMixtureRun) -> None:
         (mixing, components), history = run.posterior, run.history().tolist()
-        concentrations, (betas, dofs) = mixing.posterior, components.tables
-        weights = concentrations / concentrations.sum(axis=1, keepdims=True)
-        if run.posterior.has_sticks:
-            weights = weights[:, 0] * np.append(1, weights[:-1, 1].cumprod())
-        weights = (weights / weights.sum()).reshape(1, -1)
-        self._keep(Fit(run.family, weights, run.objectives, [], run.converged), run.task.dtype)
-        vars(self).update(
-            weight_concentration_=(
-                tuple(concentrations.T.copy()) if run.posterior.has_sticks else concentrations[0]
-            ),
-            mean_precision_=betas.posterior[0],
-            degrees_of_freedom_=dofs.posterior[0, 0 if run.family.structure.is_tied else slice(None)],
+        rows, has_sticks = mixing.posterior, run.posterior.has_sticks
+        betas, dofs = (table.posterior[0] for table in components.tables)
+        weights = rows / rows.sum(axis=1, keepdims=True)
+        if has_sticks:
+            weights = weights[None, :, 0] * np.append(1, weights[:-1, 1].cumprod())
+        self._keep_gaussians(run.family.gaussians, weights / weights.sum(), run.task.dtype)
+        self.__dict__.update(
+            weight_concentration_=tuple(rows.T.copy()) if has_sticks else rows[0],
+            mean_precision_=betas,
+            degrees_of_freedom_=dofs[0] if self.covariance_type == "tied" else dofs,
             converged_=bool(run.converged[0]),
             lower_bound_=history[-1] if history else -np.inf,
             lower_bounds_=history,
@@ -237,9 +245,9 @@ class BayesianGaussianMixture(GaussianMixture):
             check_fitted(self, name)
         return [getattr(self, name) for name in _COUNTED]
 
-    def _checked_counts(self, concentrations: Any, betas: Any, dofs: Any, shape: tuple) -> tuple:
-        """`_COUNTED` as kernels take them, for means of this shape."""
-        (n, d), has_sticks = shape, np.ndim(concentrations) == 2
+    def _checked(self, counted: Sequence[Any], n: int, d: int) -> tuple[Any, Any, Any]:
+        """The attributes in `_COUNTED` as kernels take them, for n components in d dimensions."""
+        (concentrations, betas, dofs), has_sticks = counted, np.ndim(counted[0]) == 2
         rows = check_above(_COUNTED[0], concentrations, (2, n) if has_sticks else (n,))
         return (
             rows.T.copy() if has_sticks else rows[None].copy(),
@@ -251,11 +259,11 @@ class BayesianGaussianMixture(GaussianMixture):
         return super()._prepare(X, *self._counted())
 
     def _densities(
-        self, kind: str, scored: str, dtype: Any, _: Any, means: Any, matrices: Any, *counted: Any
+        self, kind: tuple, scored: str, dtype: Any, _: Any, means: Any, matrices: Any, *counted: Any
     ) -> Densities:
         """As in scikit-learn, rows are scored by their expected log-density."""
         densities = super()._densities(kind, scored, dtype, np.ones(len(means)), means, matrices)
-        concentrations, betas, dofs = self._checked_counts(*counted, means.shape)
+        concentrations, betas, dofs = self._checked(counted, *means.shape)
         wisharts = Wisharts(pseudocounts(betas), pseudocounts(dofs), 1, np.empty(0))
         add_log_weights(concentrations, wisharts, means.shape[1], densities.log_norms)
         return densities

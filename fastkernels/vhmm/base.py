@@ -1,6 +1,6 @@
 """What the variational HMMs share: their priors and posteriors as attributes."""
 
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import digamma
@@ -10,7 +10,8 @@ from fastkernels.distributions.base import TrainingData
 from fastkernels.engine.blocks import Data
 from fastkernels.engine.checks import check_prior
 from fastkernels.fitting.variational.hmm import HMMPosterior
-from fastkernels.fitting.variational.posteriors import check_above, pseudocounts
+from fastkernels.fitting.variational.interface import check_above, not_offered
+from fastkernels.fitting.variational.posteriors import pseudocounts
 from fastkernels.hmm.base import BaseHMM
 from fastkernels.vhmm.training import VariationalTraining
 
@@ -49,10 +50,11 @@ class VariationalBaseHMM(BaseHMM):
     """
 
     _is_variational = True
+    partial_fit = not_offered("partial_fit", "Give fit a memory map or a Dask collection.")
     # For each letter, the names that are followed by "_prior_" and "_posterior_".
-    _stems: ClassVar = {"s": ("startprob",), "t": ("transmat",)}
+    _stems: ClassVar[dict[str, tuple[str, ...]]] = {"s": ("startprob",), "t": ("transmat",)}
     _dirichlets: ClassVar[tuple[str, ...]] = ("startprob", "transmat")
-    _starts: ClassVar[tuple[str, ...]] = ("startprob_posterior_", "transmat_posterior_")  # in all
+    _whole_start: ClassVar[tuple[str, ...]] = ("startprob_posterior_", "transmat_posterior_")
 
     startprob_posterior_: np.ndarray
     transmat_posterior_: np.ndarray
@@ -72,13 +74,6 @@ class VariationalBaseHMM(BaseHMM):
         """exp E log `transmat_`."""
         return np.exp(expected_logs(self.transmat_posterior_))
 
-    def partial_fit(self, *_: Any, **__: Any) -> NoReturn:
-        """Not offered."""
-        raise TypeError(
-            f"{type(self).__name__} has no partial_fit. For data that does not fit in memory, give "
-            "fit a memory map or a Dask collection."
-        )
-
     def _training(self, data: Data, is_class: bool) -> VariationalTraining:
         return VariationalTraining(self, data, is_class)
 
@@ -92,27 +87,23 @@ class VariationalBaseHMM(BaseHMM):
         return *self._names(self._stems), *self._parameters.values()
 
     def _start_values(self, with_edits: bool = True) -> Values:
-        values, state = super()._start_values(with_edits), vars(self)
+        values, state = super()._start_values(with_edits), self.__dict__
         if self.init_params is not None:
             kept = self._names(self._stems.keys() - set(self.init_params))
             values = values | {name: state[name] for name in kept if name in state}
-        return values | self._means_of(values)
+        return values | self._state_estimates(values)
 
-    def _means_of(self, values: Values) -> Values:
-        """The posterior means that follow from these attributes."""
-        means = {}
-        for stem in self._dirichlets:
-            if (rows := values.get(name := f"{stem}_posterior_")) is not None:
-                rows = check_above(name, rows, (None,) * max(np.ndim(rows), 1))
-                means[f"{stem}_"] = rows / rows.sum(axis=-1, keepdims=True)
-        return means
+    def _state_estimates(self, values: Values) -> Values:
+        """The emissions' attributes that follow from the posteriors among these."""
+        raise NotImplementedError
 
     def _prior(self, stem: str, values: Values, default: Any, shape: tuple, low: float = 0) -> Any:
         """The attribute if it was assigned, or else the setting, or else the default."""
         if (name := f"{stem}_prior_") in values:
             return check_above(name, values[name], shape, low)
-        setting = check_prior(name := f"{stem}_prior", getattr(self, name), shape)
-        return check_above(name, np.full(shape, default if setting is None else setting), shape, low)
+        if (setting := check_prior(name := f"{stem}_prior", getattr(self, name), shape)) is None:
+            return np.full(shape, default, float)
+        return check_above(name, np.full(shape, setting), shape, low)
 
     def _dirichlet(self, letter: str, values: Values, shape: tuple, trained: Any) -> Pseudocounts:
         (stem,) = self._stems[letter]
@@ -138,16 +129,18 @@ class VariationalBaseHMM(BaseHMM):
     def _values_of(self, posterior: HMMPosterior) -> Values:
         """The inverse of `_posterior`."""
         start, moves, states = posterior
-        values = self._state_values(states) | {
-            "startprob_prior_": start.prior[0],
-            "startprob_posterior_": start.posterior[0],
-            "transmat_prior_": moves.prior,
-            "transmat_posterior_": moves.posterior,
-        }
-        return self._means_of({n: v for n, v in values.items() if n.startswith(self._dirichlets)}) | values
+        values = self._state_values(states)
+        values |= dirichlet_values("startprob", start.prior[0], start.posterior[0])
+        return values | dirichlet_values("transmat", moves.prior, moves.posterior)
 
     def _state_values(self, states: Any) -> Values:
+        """The emissions' part of `_values_of`."""
         raise NotImplementedError
+
+
+def dirichlet_values(stem: str, prior: np.ndarray, posterior: np.ndarray) -> Values:
+    mean = posterior / posterior.sum(axis=-1, keepdims=True)
+    return {f"{stem}_prior_": prior, f"{stem}_posterior_": posterior, f"{stem}_": mean}
 
 
 def expected_logs(concentrations: Any) -> np.ndarray:

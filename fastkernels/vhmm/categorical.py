@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 
 from fastkernels.distributions.base import TrainingData
 from fastkernels.distributions.categorical import Categorical
+from fastkernels.fitting.variational.interface import check_above
 from fastkernels.fitting.variational.posteriors import SymbolPosterior
 from fastkernels.hmm.categorical import CategoricalHMM
-from fastkernels.vhmm.base import Values, VariationalBaseHMM, expected_logs
+from fastkernels.vhmm.base import Values, VariationalBaseHMM, dirichlet_values, expected_logs
 
 
 class VariationalCategoricalHMM(VariationalBaseHMM, CategoricalHMM):
@@ -39,7 +40,7 @@ class VariationalCategoricalHMM(VariationalBaseHMM, CategoricalHMM):
 
     _stems: ClassVar = VariationalBaseHMM._stems | {"e": ("emissionprob",)}
     _dirichlets: ClassVar = (*VariationalBaseHMM._dirichlets, "emissionprob")
-    _starts: ClassVar = (*VariationalBaseHMM._starts, "emissionprob_posterior_")
+    _whole_start: ClassVar = (*VariationalBaseHMM._whole_start, "emissionprob_posterior_")
     emissionprob_posterior_: np.ndarray
 
     def __init__(
@@ -75,9 +76,15 @@ class VariationalCategoricalHMM(VariationalBaseHMM, CategoricalHMM):
 
     def _family(self, values: Values, n_features: int | None) -> Categorical:
         family = super()._family(values, n_features)
-        if family.n_symbols is None and np.ndim(prior := values.get("emissionprob_prior_")):
-            family.n_symbols = np.shape(prior)[-1]
+        if family.n_symbols is None and (shape := np.shape(values.get("emissionprob_prior_", 0))):
+            family.n_symbols = shape[-1]
         return family
+
+    def _state_estimates(self, values: Values) -> Values:
+        if (name := "emissionprob_posterior_") not in values:
+            return {}
+        posterior = check_above(name, values[name], (self.n_components, None))
+        return {"emissionprob_": posterior / posterior.sum(axis=1, keepdims=True)}
 
     def _states(self, family: Any, values: Values, data: TrainingData, trained: Any) -> Any:
         family.adapt_to(data, smooths=False)
@@ -86,8 +93,4 @@ class VariationalCategoricalHMM(VariationalBaseHMM, CategoricalHMM):
 
     def _state_values(self, states: SymbolPosterior) -> Values:
         prior, posterior, _ = states.table
-        return {
-            "emissionprob_prior_": prior,
-            "emissionprob_posterior_": posterior,
-            "n_features": prior.shape[1],
-        }
+        return dirichlet_values("emissionprob", prior, posterior) | {"n_features": prior.shape[1]}

@@ -8,11 +8,10 @@ from numpy.typing import ArrayLike
 from fastkernels.distributions.base import TrainingData
 from fastkernels.distributions.normal import Normal
 from fastkernels.engine.checks import check_choice, check_shape
+from fastkernels.fitting.variational.interface import COVARIANCE_TYPES, check_above
 from fastkernels.fitting.variational.posteriors import (
-    COVARIANCE_TYPES,
     GaussianPosterior,
     GaussianPrior,
-    check_above,
     overall_gaussian,
 )
 from fastkernels.gaussians.parameters import Floor
@@ -58,8 +57,8 @@ class VariationalGaussianHMM(VariationalBaseHMM, GaussianHMM):
     """
 
     _stems: ClassVar = VariationalBaseHMM._stems | {"m": ("means", "beta"), "c": ("dof", "scale")}
-    _starts: ClassVar = (
-        *VariationalBaseHMM._starts, "means_", "beta_posterior_", "covars_", "dof_posterior_"
+    _whole_start: ClassVar = (
+        *VariationalBaseHMM._whole_start, "means_", "beta_posterior_", "covars_", "dof_posterior_"
     )  # fmt: skip
 
     def __init__(
@@ -98,7 +97,7 @@ class VariationalGaussianHMM(VariationalBaseHMM, GaussianHMM):
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
         if name == "means_posterior_":
-            vars(self)["means_"] = value
+            self.__dict__["means_"] = value
 
     @property
     def _by_state(self) -> tuple[str, ...]:
@@ -116,17 +115,18 @@ class VariationalGaussianHMM(VariationalBaseHMM, GaussianHMM):
     def _family(self, values: Values, n_features: int | None) -> Normal:
         return super()._family(values, None)  # and so without GaussianHMM's priors
 
-    def _means_of(self, values: Values) -> Values:
-        means = super()._means_of(values)
-        if (centres := values.get(name := "means_posterior_")) is not None:
-            means["means_"] = check_shape(name, centres, (self.n_components, None))
-        if (scales := values.get(name := "scale_posterior_")) is not None:
+    def _state_estimates(self, values: Values) -> Values:
+        n, estimates = self.n_components, {}
+        if (name := "means_posterior_") in values:
+            estimates["means_"] = check_shape(name, values[name], (n, None))
+        if (name := "scale_posterior_") in values:
             if "dof_posterior_" not in values:
                 raise ValueError("scale_posterior_ is set, so dof_posterior_ must be too.")
-            shape = structure_named(self.covariance_type).public_shape(self.n_components, None)
             dofs = check_above("dof_posterior_", values["dof_posterior_"], self._dof_shape)
-            means["covars_"] = (check_shape(name, scales, shape).T / dofs).T
-        return means
+            d = np.atleast_1d(values[name]).shape[-1]
+            shape = structure_named(self.covariance_type).public_shape(n, d)
+            estimates["covars_"] = (check_shape(name, values[name], shape).T / dofs).T
+        return estimates
 
     def _states(self, family: Any, values: Values, data: TrainingData, trained: Any) -> Any:
         n, d, structure = self.n_components, data.n_features, family.structure
@@ -150,10 +150,10 @@ class VariationalGaussianHMM(VariationalBaseHMM, GaussianHMM):
             self._prior("dof", values, d, self._dof_shape, d - 1).reshape(-1),
             self._prior("scale", values, scales, shape, -np.inf).reshape(stacked),
         )
-        betas, dofs = (
-            check_above(name, values[name], *limits) if name in values else None
-            for name, *limits in (("beta_posterior_", (n,)), ("dof_posterior_", self._dof_shape, d - 1))
-        )
+        if (betas := values.get(name := "beta_posterior_")) is not None:
+            betas = check_above(name, betas, (n,))
+        if (dofs := values.get(name := "dof_posterior_")) is not None:
+            dofs = check_above(name, dofs, self._dof_shape, d - 1)
         return GaussianPosterior(family, prior, overall, betas, dofs)
 
     def _state_values(self, states: GaussianPosterior) -> Values:

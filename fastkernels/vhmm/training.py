@@ -30,10 +30,10 @@ class VariationalTraining:
         self.model, size = model, DataSize.of(data)
         self.given = given = model._start(size)[0]
         self.rows = TrainingData(Steps(data), size.n_steps, size.n_features, n_jobs=model.n_jobs)
-        is_whole = given.keys() >= set(model._starts)
+        is_whole = given.keys() >= set(model._whole_start)
         first = model._posterior(given, self.rows, is_blank=not is_whole)
         task = VariationalTask.of(first, data, size, model.implementation)
-        is_given = not given.keys().isdisjoint({*model._starts, *model._parameters.values()})
+        is_given = not given.keys().isdisjoint({*model._whole_start, *model._parameters.values()})
         self.is_free = not (is_given or size.n_labelled) and set(model._trained) == {*model._stems}
         runs = [VariationalHMMRun(first, task)] if is_whole else self._runs(first, task)
         self.runs = [begin(run, model.n_iter, model.tol) for run in runs]

@@ -83,7 +83,9 @@ def test_mixture_with_given_priors(kind):
 
 def continued_hmm(name, X, *arguments, params=None, **settings):
     peer = getattr(peer_vhmm, name)(*arguments, n_iter=1, random_state=0, **settings)
-    ours = getattr(vhmm, name)(*arguments, n_iter=12, tol=-np.inf, params=params or peer.params, **settings)
+    ours = getattr(vhmm, name)(
+        *arguments, n_iter=12, tol=-np.inf, params=params or peer.params, **settings
+    )
     for attribute, value in attributes(peer.fit(X, LENGTHS)).items():
         if attribute.endswith(("_prior_", "_posterior_")):
             setattr(ours, attribute, copy.deepcopy(value))

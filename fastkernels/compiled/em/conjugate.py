@@ -10,12 +10,29 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastkernels.compiled.columnwise.special import (
+    SHIFT,
+    digamma_remainders,
+    rising_product,
+    stirling_remainder,
+)
 from fastkernels.compiled.em.gaussians import Priors
-from fastkernels.compiled.columnwise.special import SHIFT, digamma_remainders, rising_product, stirling_remainder
 from fastkernels.compiled.gaussian.factors import HALF_LOG_TWO_PI
 from fastkernels.compiled.gaussian.sums import Sums
 from fastkernels.compiled.jit import inline, kernel, step
-from fastkernels.compiled.simd import NARROW, Vector, fma, lane_numbers, lanes, load_first, scratch, store_first, total, where, zeros
+from fastkernels.compiled.simd import (
+    NARROW,
+    Vector,
+    fma,
+    lane_numbers,
+    lanes,
+    load_first,
+    scratch,
+    store_first,
+    total,
+    where,
+    zeros,
+)
 from fastkernels.compiled.simd.views import flat
 from fastkernels.compiled.vmath import exp, log
 

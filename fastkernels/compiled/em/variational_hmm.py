@@ -130,7 +130,10 @@ def iterate_variational_symbols(
     """Iterate until `progress` pauses. False if logs are needed."""
     like, (n_states, n_symbols) = emitted.prior, emitted.prior.shape
     expected, counts = scratch(like, like.shape), scratch(like, like.shape)
-    table, work = scratch(like, (n_symbols + 1, n_states)), serial_workspace(n_states, chain.longest)
+    table, work = (
+        scratch(like, (n_symbols + 1, n_states)),
+        serial_workspace(n_states, chain.longest),
+    )
     while wants_pass(progress):
         if is_extrapolated(progress):
             keep_above_prior(emitted)

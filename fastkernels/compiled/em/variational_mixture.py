@@ -68,7 +68,11 @@ def expected_score(sums: Sums, log_norms: np.ndarray, factors: np.ndarray, d: in
 
 @kernel
 def iterate_variational_mixture(
-    block: tuple, mixing: Pseudocounts, wisharts: Wisharts, gaussians: InTraining, progress: Progress
+    block: tuple,
+    mixing: Pseudocounts,
+    wisharts: Wisharts,
+    gaussians: InTraining,
+    progress: Progress,
 ) -> bool:
     """Iterate until `progress` pauses. False if X is infinite, or a covariance singular."""
     means, covariances, factors, states = gaussians[:4]

@@ -159,13 +159,14 @@ class _HMMProblem:
 
     def __init__(self, blank: HMMPosterior, whole: VariationalTask, sequences: Sequences) -> None:
         self.blank, self.family, size = blank, blank.states.family, DataSize.of(sequences)
-        if size.n_steps < self.family.n_components:
-            raise ValueError(
-                f"X has {size.n_steps} step(s), too few for n_components={self.family.n_components}."
-            )
+        if size.n_steps < (n := self.family.n_components):
+            raise ValueError(f"X has {size.n_steps} step(s), too few for n_components={n}.")
         # Large data has kernels of its own, and a first call should not wait for both kinds.
         self.task = whole._replace(data=sequences, size=size, implementation="scaling")
-        self.share, weights = size.n_steps / whole.size.n_steps, step_weights(sequences, 0, size.n_steps)
+        self.share, weights = (
+            size.n_steps / whole.size.n_steps,
+            step_weights(sequences, 0, size.n_steps),
+        )
         self.weights = weights / weights.mean()
         self.most_starts = 4 if self.family.looks_gaussian else 6
         X, bounds = kernel_input(sequences.X[:], np.float64), np.array([0, size.n_steps])
@@ -190,7 +191,9 @@ class _HMMProblem:
             width = min(width, len(sample.X) // (2 * family.n_components))
             if width > 1:
                 yield partitions.clustered(partitions.over_time(width, family.has_spread), rng)
-            if not family.looks_gaussian and width in _WIDTHS[::2]:  # by a symbol and the one before
+            if (
+                not family.looks_gaussian and width in _WIDTHS[::2]
+            ):  # by a symbol and the one before
                 points = partitions.points
                 yield partitions.clustered(np.hstack([points, np.roll(points, 1, axis=0)]), rng)
             else:
@@ -239,7 +242,11 @@ def guess_posteriors(
 
 
 def _guesses(
-    blank: HMMPosterior, whole: VariationalTask, n_starts: int, settings: SearchSettings, sequences: Sequences
+    blank: HMMPosterior,
+    whole: VariationalTask,
+    n_starts: int,
+    settings: SearchSettings,
+    sequences: Sequences,
 ) -> list[HMMPosterior]:
     problem, n = _HMMProblem(blank, whole, sequences), len(blank.moves.prior)
     starts = list(islice(problem.starts(settings), n_starts))

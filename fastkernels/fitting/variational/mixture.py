@@ -131,7 +131,9 @@ def _guesses(
     blank: MixturePosterior, n_starts: int, rng: np.random.Generator, block: Block
 ) -> list[MixturePosterior]:
     family = blank.components.family
-    starts = (memberships_of(_labels(family, block, rng), family.n_components) for _ in range(n_starts))
+    starts = (
+        memberships_of(_labels(family, block, rng), family.n_components) for _ in range(n_starts)
+    )
     return [blank.fitted(block.X, memberships * block.weights[:, None]) for memberships in starts]
 
 

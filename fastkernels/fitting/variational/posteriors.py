@@ -1,4 +1,4 @@
-"""Conjugate posteriors over the parameters of the components of a mixture, or the states of an HMM."""
+"""Conjugate posteriors over the parameters of a mixture's components, or an HMM's states."""
 
 import copy
 from functools import partial
@@ -28,22 +28,11 @@ from fastkernels.distributions.base import CompiledLoop
 from fastkernels.distributions.categorical import Categorical, CategoricalEmissions, check_symbols
 from fastkernels.distributions.normal import Normal
 from fastkernels.engine.blocks import Data
-from fastkernels.engine.checks import check_shape
 from fastkernels.engine.em import Parameter
 from fastkernels.engine.rows import Block, row_major
 from fastkernels.gaussians.densities import Densities
 from fastkernels.gaussians.parameters import Gaussians, check_covariances
 from fastkernels.trellis.emissions import Emissions
-
-COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")  # those that have a conjugate prior
-
-
-def check_above(name: str, values: Any, shape: tuple, low: float = 0) -> np.ndarray:
-    """A prior or posterior whose entries must all exceed `low`."""
-    array = check_shape(name, values, shape)
-    if not array.min() > low:
-        raise ValueError(f"{name} should be greater than {low}, but got {array.min():.3f}.")
-    return array
 
 
 def pseudocounts(prior: Any, posterior: Any = None, is_trained: bool = True) -> Pseudocounts:
@@ -134,9 +123,11 @@ class GaussianPosterior:
 
     def scaled(self, factor: float) -> Self:
         """A copy that has seen so many times the rows."""
-        twin, (betas, dofs, *rest) = copy.copy(self), self.wisharts
+        twin, (betas, dofs) = copy.copy(self), self.tables
         twin.family = self.family.copy()
-        twin.wisharts = Wisharts(scaled(betas, factor), scaled(dofs, factor), *rest)
+        twin.wisharts = self.wisharts._replace(
+            betas=scaled(betas, factor), dofs=scaled(dofs, factor)
+        )
         return twin
 
     def fitted(self, X: np.ndarray, weights: np.ndarray) -> Self:
@@ -202,7 +193,7 @@ class SymbolPosterior:
         return type(self)(self.family, scaled(self.table, factor))
 
     def fitted(self, X: np.ndarray, weights: np.ndarray) -> Self:
-        twin, counts = self.scaled(1), np.empty(self.table.prior.shape)
+        twin, counts = self.scaled(1), np.empty_like(self.table.prior)
         tally(check_symbols(X, counts.shape[1]), weights, counts)
         # A symbol that a state has never seen is all but impossible, and EM could not change that.
         counts += 0.02 * np.outer(counts.sum(axis=1), counts.sum(axis=0) / counts.sum())
