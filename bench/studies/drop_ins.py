@@ -40,10 +40,9 @@ class Job(NamedTuple):
     def words(self) -> str:
         unit, parts = ("rows", "components") if self.model == MIXTURE else ("steps", "states")
         split = f" in {self.sequences} sequences" * (self.sequences > 1)
-        width = f"{self.width} {'symbol' if self.model == SYMBOLS else 'column'}{'s' * (self.width > 1)}"
-        return " ".join(
-            f"{self.rows:,} {unit}{split}, {width}, {self.size} {self.covariance} {parts}".split()
-        )
+        width = f"{self.width} {'symbol' if self.model == SYMBOLS else 'column'}"
+        size = " ".join(filter(None, [str(self.size), self.covariance, parts]))
+        return f"{self.rows:,} {unit}{split}, {width}{'s' * (self.width > 1)}, {size}"
 
 
 # For each model, two small jobs and two large ones.
