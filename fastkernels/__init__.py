@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # A family is imported on first use, so a script pays only for the models that it calls.
 _HOMES = {
     "GaussianMixture": "mixture",
+    "BayesianGaussianMixture": "mixture",
     "Mixture": "mixture",
     "GMMClassifier": "mixture",
     "RBFClassifier": "rbf",
@@ -29,6 +30,7 @@ _HOMES = {
     "warm": "warming",
 }
 _SUBMODULES = [
+    "base",
     "datasets",
     "distributions",
     "hmm",
@@ -39,6 +41,9 @@ _SUBMODULES = [
     "plots",
     "rbf",
     "spectrum",
+    "stats",
+    "utils",
+    "vhmm",
 ]
 
 __all__ = list(_HOMES)

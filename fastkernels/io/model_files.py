@@ -32,6 +32,8 @@ CLASSES = {
     **dict.fromkeys(("HMM", "HMMClassifier", "MultinomialHMM", "Durations", "Logistic"), "hmm"),
     **dict.fromkeys(("Categorical", "Multinomial", "Normal", "Poisson"), "distributions"),
     **dict.fromkeys(("Gamma", "NegativeBinomial", "StudentT", "VonMises"), "distributions"),
+    **dict.fromkeys(("VariationalCategoricalHMM", "VariationalGaussianHMM"), "vhmm"),
+    "BayesianGaussianMixture": "mixture",
     "MarkovChain": "markov",
     "OccupancyModel": "spectrum",
 }
