@@ -6,6 +6,7 @@ it is always up to date, and small chunks end where large ones would.
 
 import zlib
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,7 @@ class Learner(ABC):
     def as_data(self, columns: Columns) -> Any:
         """The inverse of `as_columns`."""
 
+    @cached_property
     def batch_size(self) -> int:
         wanted = _ROWS_FOR_A_PARAMETER * sum(np.size(array) for array in self.parameters())
         return min(max(wanted, _FEWEST_ROWS), _MOST_ROWS)
@@ -70,16 +72,16 @@ class Learner(ABC):
         )
         if waiting and waiting["recent"]:
             data = self.as_data(chunk := _joined(waiting["recent"], chunk))
-        if early and _size(chunk) >= min(_size(early), self.batch_size() - _size(early)):
+        if early and _size(chunk) >= min(_size(early), self.batch_size - _size(early)):
             # A fit to few rows is too rough to build on, so start again each time they double.
             self.fit(self.as_data(early := _joined(early, chunk)))
             return self._wait(early, None, self._learned())
         state.update(before)
-        self.step(data, is_full=_size(chunk) >= self.batch_size())
+        self.step(data, is_full=_size(chunk) >= self.batch_size)
         return self._wait(early, chunk, before)
 
     def _wait(self, early: Columns | None, recent: Columns | None, before: dict[str, Any]) -> None:
-        if _size(early) + _size(recent) < self.batch_size():
+        if _size(early) + _size(recent) < self.batch_size:
             rows = {"early": _joined(early), "recent": _joined(recent)}
             self.model._waiting = rows | {"before": before, "mark": self._mark()}
 

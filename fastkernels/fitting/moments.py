@@ -104,7 +104,7 @@ class Moments(NamedTuple):
         return sets, owners
 
     def gathered(self, owners: np.ndarray, empty: "Moments") -> tuple["Moments", float]:
-        """Merged by owner, and the loss. An owner of none gets its part of `empty`, with no mass."""
+        """Merged by owner, and the loss. An owner of none is as in `empty`, with no mass."""
         sets, loss = Moments(np.full(len(empty.masses), _NO_MASS), *map(np.array, empty[1:])), 0.0
         waiting = np.arange(len(owners))
         while len(waiting):

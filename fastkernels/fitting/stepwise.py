@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from fastkernels.distributions.base import Distribution
+from fastkernels.distributions.by_column import by_column
+from fastkernels.distributions.joint import Joint
 from fastkernels.distributions.normal import Normal
 from fastkernels.fitting.moments import Moments
 
@@ -17,6 +19,7 @@ from fastkernels.fitting.moments import Moments
 TRUST_IN_THE_PAST = 0.5
 MOST_ITERATIONS = 3
 _SMALL_NEWS = 0.05  # of all rows; they move the model too little to be worth a second E-step
+_AVERAGES = ("means", "rates", "covariances")  # of the rows, and so linear
 _LOG_THIN = np.log(1e-3)
 _FEWEST_ROWS = 3  # beyond a component's parameters for each column
 
@@ -62,13 +65,13 @@ def blended(
         else _blended_part(ours, theirs, past, masses, row_mass)
         for ours, theirs in zip(_parts(old), _parts(new), strict=True)
     ]
-    if not hasattr(new, "parts"):
-        return parts[0]
-    return new.replace(parts=dict(zip(new.parts, parts, strict=True)))
+    if isinstance(new, Joint):
+        return new.replace(parts=dict(zip(new.parts, parts, strict=True)))
+    return parts[0]
 
 
 def _parts(family: Distribution) -> list[Any]:
-    return list(family.parts.values()) if hasattr(family, "parts") else [family]
+    return list(by_column(family).values())
 
 
 def _blended_gaussians(old: Normal, new: Normal, past: np.ndarray, masses: np.ndarray) -> Normal:
@@ -93,26 +96,23 @@ def _blended_gaussians(old: Normal, new: Normal, past: np.ndarray, masses: np.nd
 def _blended_part(
     old: Distribution, new: Distribution, past: np.ndarray, masses: np.ndarray, row_mass: float
 ) -> Distribution:
-    if not old.counts_suffice:  # then a few rows may give any shape or spread
+    if old.has_spread or not old.counts_suffice:  # then a few rows may give any shape
         needed = _FEWEST_ROWS + old.n_parameters() / len(past) / old.n_features
         masses = np.where(masses >= needed * row_mass, masses, 0)
-    values = averaged_values(old, new, past, masses, is_linear=old.counts_suffice)
-    return new.replace(**values).sized(len(past))
+    return new.replace(**averaged_values(old, new, past, masses))
 
 
-def new_shares(past: np.ndarray, masses: np.ndarray) -> np.ndarray:
+def new_shares(past: Any, masses: Any) -> Any:
     return masses / np.maximum(past + masses, 1e-300)
 
 
 def averaged(old: np.ndarray, new: np.ndarray, shares: Any) -> np.ndarray:
     """`shares` of `new` go along the first axis. What has not changed stays exact."""
-    return old + (shares * (new - old).T).T
+    return np.ascontiguousarray(old + (shares * (new - old).T).T)
 
 
-def averaged_values(
-    old: Any, new: Any, past: np.ndarray, masses: np.ndarray, is_linear: bool = False
-) -> dict[str, np.ndarray]:
-    """Of two distributions or transition models: angles on the circle, and scales as logs."""
+def averaged_values(old: Any, new: Any, past: np.ndarray, masses: np.ndarray) -> dict[str, Any]:
+    """Of two distributions or transition models, each in the way that suits its range."""
     values, overall = {}, new_shares(past.sum(), masses.sum())
     for (name, before), after in zip(old.values().items(), new.values().values(), strict=True):
         kind = old.ranges.get(name, "real")
@@ -121,8 +121,10 @@ def averaged_values(
         if kind == "angle":
             turns = averaged(0 * before, np.angle(np.exp(1j * (after - before))), shares)
             values[name] = np.where(turns == 0, before, np.angle(np.exp(1j * (before + turns))))
-        elif kind == "positive" and not is_linear and min(before.min(), after.min()) > 0:
-            values[name] = before * ((after / before).T ** shares).T
+        elif kind == "positive" and name not in _AVERAGES and before.min() > 0:
+            # Nearly a geometric mean, but bounded, since a batch may put a shape at its limit.
+            change = averaged(0 * before, (after - before) / (after + before), shares)
+            values[name] = before * ((1 + change) / np.maximum(1 - change, 1e-300))
         else:
             values[name] = averaged(before, after, shares)
     return values

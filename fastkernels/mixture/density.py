@@ -9,11 +9,12 @@ from sklearn.base import DensityMixin
 
 from fastkernels.compiled.gaussian.evaluate import LABELS, LOG_DENSITIES, POSTERIORS
 from fastkernels.engine.blocks import LONG_COLUMN
+from fastkernels.engine.estimator import all_or_nothing
 from fastkernels.engine.targets import check_weights
 from fastkernels.fitting.credit import note_unearned, still_unearned, unearned_score
 from fastkernels.fitting.mixture import MixtureTask
 from fastkernels.mixture.reading import MixtureReading
-from fastkernels.mixture.training import Fit
+from fastkernels.mixture.training import Fit, mixture_task
 from fastkernels.mixture.utterances import check_frames, for_each_frame
 
 
@@ -25,7 +26,15 @@ class MixtureDensity(MixtureReading, DensityMixin):
     lower_bound_: float
     _unearned = 0.0
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit by EM. A row of weight 3 counts as three copies. `y` is ignored."""
+        rows, weights = self._rows(X, reset=True), for_each_frame(sample_weight, X)
+        self._fit_task(mixture_task(self, rows, weights), warns=True)
+        self._note_training(rows, sample_weight=weights)
+        return self
+
+    def _fit_task(self, task: MixtureTask, warns: bool) -> None:
         raise NotImplementedError
 
     def _rows(self, X: Any, *, reset: bool) -> Any:

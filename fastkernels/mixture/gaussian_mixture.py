@@ -1,7 +1,7 @@
 """A Gaussian mixture with scikit-learn's interface."""
 
 import copy
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +16,6 @@ from fastkernels.engine.checks import (
     check_shape,
     random_generator,
 )
-from fastkernels.engine.estimator import all_or_nothing
 from fastkernels.fitting.mixture import DEAD_WEIGHT, MixtureTask
 from fastkernels.fitting.outliers import OUTLIER, Outliers
 from fastkernels.gaussians.drawing import draw
@@ -25,8 +24,7 @@ from fastkernels.gaussians.structures import structure_named
 from fastkernels.mixture.base import GaussianModel
 from fastkernels.mixture.conditional import conditional_moments, conditioned, given_row
 from fastkernels.mixture.streaming import MixtureStreaming
-from fastkernels.mixture.training import Fit, fit_mixtures, mixture_task
-from fastkernels.mixture.utterances import for_each_frame
+from fastkernels.mixture.training import Fit, fit_mixtures
 
 
 class GaussianMixture(MixtureStreaming, GaussianModel):
@@ -133,14 +131,6 @@ class GaussianMixture(MixtureStreaming, GaussianModel):
         self.verbose = verbose
         self.verbose_interval = verbose_interval
         self.n_jobs = n_jobs
-
-    @all_or_nothing
-    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit by EM. A row of weight 3 counts as three copies. `y` is ignored."""
-        rows, weights = self._rows(X, reset=True), for_each_frame(sample_weight, X)
-        self._fit_task(mixture_task(self, rows, weights), warns=True)
-        self._note_training(rows, sample_weight=weights)
-        return self
 
     def _fit_task(self, task: MixtureTask, warns: bool) -> None:
         self._check_size(task)

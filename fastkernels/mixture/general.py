@@ -1,7 +1,7 @@
 """A mixture of any distribution."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike
 from fastkernels.compiled.gaussian.evaluate import LABELS, LOG_DENSITIES, POSTERIORS
 from fastkernels.distributions.base import Distribution
 from fastkernels.distributions.by_column import (
+    Labels,
     as_family,
     choose_labels,
     lacks_labels,
     learned_emissions,
 )
 from fastkernels.distributions.design import Design
+from fastkernels.distributions.joint import Joint
 from fastkernels.engine.checks import (
     check_frozen,
     check_number,
@@ -23,18 +25,19 @@ from fastkernels.engine.checks import (
 )
 from fastkernels.engine.cluster import is_dask
 from fastkernels.engine.distributed import gathered
-from fastkernels.engine.estimator import Estimator, all_or_nothing, check_fitted
+from fastkernels.engine.estimator import Estimator, check_fitted
 from fastkernels.engine.gate import check_rows
 from fastkernels.engine.memory import check_memory
 from fastkernels.engine.rows import map_rows, table_chunks
 from fastkernels.engine.sequences import fitted_columns
-from fastkernels.fitting.mixture import posteriors
-from fastkernels.mixture.density import MixtureDensity
-from fastkernels.mixture.training import fit_mixtures, mixture_task
+from fastkernels.fitting.mixture import MixtureTask, posteriors
+from fastkernels.mixture.streaming import MixtureStreaming
+from fastkernels.mixture.training import Fit, fit_mixtures
+from fastkernels.mixture.utterances import are_utterances, check_frames
 from fastkernels.trellis.emissions import Emissions
 
 
-class Mixture(MixtureDensity, Estimator):
+class Mixture(MixtureStreaming, Estimator):
     """A mixture whose components come from a `Distribution`.
 
     Parameters
@@ -52,7 +55,7 @@ class Mixture(MixtureDensity, Estimator):
     weights_ : ndarray of shape (n_components,)
     emissions_ : Distribution or dict
         A copy of `emissions` with the learned parameters.
-    converged_, n_iter_, lower_bound_, lower_bounds_, n_collapsed_
+    converged_, n_iter_, lower_bound_, lower_bounds_, n_collapsed_, n_samples_seen_
         As in `GaussianMixture`.
 
     Examples
@@ -61,6 +64,8 @@ class Mixture(MixtureDensity, Estimator):
     >>> Mixture(1, Poisson()).fit([[1], [3], [8]]).emissions_.rates.tolist()
     [[4.0]]
     """
+
+    _labels: Labels | None = None
 
     def __init__(
         self,
@@ -85,40 +90,49 @@ class Mixture(MixtureDensity, Estimator):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    @all_or_nothing
-    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit by EM. A row of weight 3 counts as three copies. `y` is ignored."""
+    def _rows(self, X: Any, *, reset: bool) -> Any:
+        if not reset:
+            return _read(self, self._checked()[1], X, reset=False)
         if (family := as_family(self.emissions)).lags:
             raise ValueError("A distribution with lags needs sequences: use it in an HMM.")
+        self._labels = None
         if lacks_labels(family):
-            find = Design(family).labels_in
-            found = gathered(find, table_chunks(X)[0]) if is_dask(X) else find([X])
-            family = as_family(self.emissions, choose_labels(family, found, numbers_too=True))
-        task = mixture_task(self, rows := _read(self, family, X, reset=True), sample_weight)
+            find, tables = Design(family).labels_in, X if are_utterances(X) else [X]
+            found = gathered(find, table_chunks(X)[0]) if is_dask(X) else find(tables)
+            self._labels = choose_labels(family, found, numbers_too=True)
+        return _read(self, self._untrained(), X, reset=True)
+
+    def _untrained(self) -> Distribution:
+        return as_family(self.emissions, self._labels)
+
+    def _fit_task(self, task: MixtureTask, warns: bool) -> None:
         self._check_size(task)
-        n, width = self.n_components, rows.shape[1] - len(family.covariates or ())
+        family, n = self._untrained(), self.n_components
         start = family.replace(frozen=self._frozen(family)).sized(n)
-        fit = fit_mixtures(
-            self,
-            start,
-            task,
-            None if start.unset() else np.full(n, 1 / n),
-            **({"n_features": width} if family.covariates else {}),
-        )
+        weights = None if start.unset() else np.full(n, 1 / n)
+        n_covariates = len(family.covariates or ())  # in a dict, a covariate may be observed too
+        width = start.n_features if isinstance(start, Joint) else self.n_features_in_ - n_covariates
+        fit = fit_mixtures(self, start, task, weights, n_features=width)
+        self._keep(fit, task.dtype)
+        self._report(fit, task, warns)
+
+    def _as_it_stands(self, task: MixtureTask) -> tuple[Distribution, np.ndarray, MixtureTask]:
+        weights, family = self._checked()
+        return family.replace(frozen=self._frozen(family)).sized(len(weights)), weights, task
+
+    def _keep(self, fit: Fit, dtype: Any) -> None:
         self.weights_ = fit.weights[0]
-        self.emissions_ = learned_emissions(family, fit.distribution)
-        self._report(fit, task)
-        self._note_training(rows, sample_weight=sample_weight)
-        return self
+        self.emissions_ = learned_emissions(self._untrained(), fit.distribution)
+
+    def _parameter_arrays(self) -> list[np.ndarray]:
+        weights, family = self._checked()
+        return [weights, *family.values().values()]
 
     def _frozen(self, family: Distribution) -> dict[str, np.ndarray]:
         frozen = check_frozen(self.frozen, family.parameters, self.n_components)
         if unset := frozen.keys() & family.unset():
             raise ValueError(f"{min(unset)} is frozen, so give its values before the fit.")
         return frozen
-
-    def _rows(self, X: Any, *, reset: bool) -> Any:
-        return _read(self, self._checked()[1], X, reset=reset)
 
     def _checked(self) -> tuple[np.ndarray, Distribution]:
         check_fitted(self, "emissions_")
@@ -162,7 +176,10 @@ class Mixture(MixtureDensity, Estimator):
 
 
 def _read(model: Mixture, family: Distribution, X: Any, *, reset: bool) -> Any:
-    if design := Design(family).unless_plain():
+    design = Design(family).unless_plain()
+    if are_utterances(X):
+        return check_frames(model, X, reset=reset, design=design)
+    if design:
         return design.rows(model, X, reset=reset)
     return check_rows(model, X if reset else fitted_columns(model, X), reset=reset)
 

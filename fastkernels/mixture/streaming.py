@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastkernels.distributions.base import Distribution, TrainingData
+from fastkernels.distributions.normal import Normal
 from fastkernels.engine.checks import check_choice, check_number, random_generator
 from fastkernels.engine.estimator import all_or_nothing, check_fitted
 from fastkernels.engine.rows import LARGEST_COPY_BYTES, Rows
@@ -22,10 +23,6 @@ from fastkernels.mixture.utterances import for_each_frame
 
 
 class MixtureStreaming(MixtureDensity):
-    def _fit_task(self, task: MixtureTask, warns: bool) -> None:
-        """`fit`, on checked rows."""
-        raise NotImplementedError
-
     def _as_it_stands(self, task: MixtureTask) -> tuple[Distribution, np.ndarray, MixtureTask]:
         """The present distribution and weights, and the task. Each has its part of `frozen`."""
         raise NotImplementedError
@@ -75,8 +72,8 @@ class MixtureStreaming(MixtureDensity):
         relevance : float
             A component that explains n rows of X goes n / (n + relevance) of the way to them.
         parameters : list of str, optional
-            Which to adapt, such as "weights_", "means_" and "covariances_". By default only the
-            means; or, if the family has none, all but the weights.
+            Which to adapt, such as "weights_", "means_" and "covariances_". By default the
+            means of Gaussians, and of other families all but the weights.
         """
         check_fitted(self, "weights_")
         check_number("relevance", relevance)
@@ -106,8 +103,7 @@ class MixtureStreaming(MixtureDensity):
 
 def _adapted_names(family: Distribution, parameters: Any) -> set[str]:
     if parameters is None:
-        means = {name for name in family.parameters if name.rpartition(".")[2] == "means"}
-        return means if means and not hasattr(family, "parts") else set(family.parameters)
+        return {"means"} if isinstance(family, Normal) else set(family.parameters)
     public = {"weights_": "weights"} | {family.public_names.get(n, n): n for n in family.parameters}
     names = [parameters] if isinstance(parameters, str) else list(parameters)
     for name in names:
@@ -129,7 +125,7 @@ class _MixtureLearner(Learner):
         family, weights, task = model._as_it_stands(task)
         if task.outliers:
             task = task._replace(outliers=Outliers.around(task.data, task.outliers))
-        seen = vars(model).get("n_samples_seen_", self.batch_size())
+        seen = vars(model).get("n_samples_seen_", self.batch_size)
         check_number("n_samples_seen_", seen)
         _make_ready(family, task, int(seen) + task.sizes.item(), model.n_jobs)
         rng = random_generator(model.random_state) if is_full else None

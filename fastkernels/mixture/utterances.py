@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastkernels.engine.gate import check_rows, is_pandas
-from fastkernels.engine.sequences import check_collection
+from fastkernels.engine.rows import Derived
+from fastkernels.engine.sequences import Joined, check_collection
 
 
 def are_utterances(X: Any) -> bool:
@@ -15,11 +16,16 @@ def are_utterances(X: Any) -> bool:
     return isinstance(X, list | tuple) and len(X) > 0 and np.ndim(X[0]) == 2
 
 
-def check_frames(estimator: Any, X: Any, *, reset: bool) -> Any:
+def check_frames(estimator: Any, X: Any, *, reset: bool, design: Any = None) -> Any:
     """`check_rows`, with any utterances laid end to end."""
     if (type(X) is np.ndarray and X.ndim == 2) or not are_utterances(X):
         return check_rows(estimator, X, reset=reset)
-    return check_collection(estimator, list(X), reset)[0][:]
+    frames = check_collection(estimator, list(X), reset, design)[0]
+    return Derived(frames, frames.shape[1], _as_they_are) if isinstance(frames, Joined) else frames
+
+
+def _as_they_are(frames: np.ndarray, first: int) -> np.ndarray:
+    return frames
 
 
 def for_each_frame(values: Any, X: Any) -> Any:
