@@ -151,7 +151,7 @@ class Training:
             runs = [search_hmm(family, plain, task, settings)]
         else:
             runs = [HMMRun(*start, task) for start in self._guesses(family, plain, settings)]
-            train(self._begin(runs), settings.n_jobs)
+        train(self._begin(runs), settings.n_jobs)
         starts = []
         for run in runs:
             start, matrix = run.transitions.start.values[0], run.transitions.moves.values
