@@ -134,6 +134,12 @@ class Multinomial(ProbabilityRows):
             )
         return max(known, default=0)
 
+    def started(self, sample: Sample, rng: np.random.Generator) -> tuple[Self, np.ndarray]:
+        """A trial or two cannot show which categories go together, but the next step's can."""
+        if not self.looks_gaussian and sample.following is not None and sample.known is None:
+            sample = sample._replace(X=sample.X + np.nan_to_num(sample.following))
+        return super().started(sample, rng)
+
     def coordinates(self, X: np.ndarray) -> np.ndarray:
         """The first axes of a correspondence analysis, along which the components differ.
 
