@@ -176,6 +176,13 @@ class Distribution(BaseEstimator):
         """The rows in a space where distances suit this family, for clustering them."""
         return X[:, : self.n_features]
 
+    def normal_scores(self, X: np.ndarray) -> np.ndarray | None:
+        """The rows as each component would make them normal: components × rows × columns.
+
+        It is for a family whose components are far from normal in its `coordinates`.
+        """
+        return None
+
     def fitted_to(self, sample: Sample, weights: np.ndarray, rng: np.random.Generator) -> Self:
         """A copy after one M-step under rows × components weights."""
         # One imagined row in each component, spread over the sample, keeps it from collapsing.
@@ -218,6 +225,10 @@ class Distribution(BaseEstimator):
     def hmm_loop(self, X: np.ndarray, chain: ChainInTraining) -> CompiledLoop | None:
         """Baum-Welch on these few steps as one compiled call, if the family has that."""
         return None
+
+    def factors(self) -> list["Distribution"]:
+        """The distributions of which it is the product."""
+        return [self]
 
     def slots(self) -> Slots | None:
         """What lets its columns share a compiled loop with others', if they are independent."""
@@ -294,6 +305,8 @@ class _Interpreted(Emissions):
 
     def log_likelihoods(self, X: np.ndarray) -> np.ndarray:
         usable, table = self.usable(X), np.zeros((len(X), self.n_states))
+        if type(self.family).outside_support is not Distribution.outside_support:
+            self.family.check_support(X[:, : self.family.n_features])
         with np.errstate(all="ignore"):  # a jump ahead may leave the parameters' range
             logs = np.asarray(self.family.log_likelihoods(rows := X[usable]))
         if logs.shape != (len(rows), self.n_states):

@@ -1,18 +1,15 @@
 """What the families share whose columns are independent, and have a few numbers each."""
 
-from collections.abc import Sequence
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastkernels.compiled.columnwise.layout import SLOTS, Bounds, Columnwise
+from fastkernels.compiled.columnwise.layout import SLOTS, Columnwise
 from fastkernels.compiled.columnwise.passes import columnwise_logs, columnwise_sums
 from fastkernels.compiled.em.chain import ChainInTraining
-from fastkernels.compiled.em.columnwise import iterate_columnwise_hmm, update_columnwise
-from fastkernels.compiled.em.progress import Progress
 from fastkernels.distributions.base import CompiledLoop, Distribution, TrainingData
 from fastkernels.distributions.collapse import flaws_of_variances
+from fastkernels.distributions.packed import Packed, positive_first
 from fastkernels.distributions.rounding import Detail, measure_detail
 from fastkernels.distributions.sample import Sample
 from fastkernels.distributions.slots import Slots, slot_bounds
@@ -27,7 +24,7 @@ _NO_PEAKS = np.empty(0)
 
 class ColumnwiseEmissions(Emissions):
     def __init__(self, family: "ColumnwiseFamily") -> None:
-        self.family, self.model = family, family.packed()
+        self.family, self.model = family, family.model()
         self.n_states, self.n_features = family.n_components, family.n_features
         self.row_work = family.row_work
 
@@ -66,6 +63,7 @@ class ColumnwiseFamily(Distribution):
     may_be_zero: ClassVar[tuple[str, ...]] = ()  # of the positive parameters
     has_spread = True
     detail: Detail
+    _packed: Packed | None = None
 
     def limits(self, smooths: bool) -> list[tuple[Any, Any]]:
         """Each parameter's lowest and highest value in a fit, for all columns or for each."""
@@ -142,13 +140,14 @@ class ColumnwiseFamily(Distribution):
         return self.replace(**dict(zip(self.parameters, guesses, strict=True)))
 
     def copy(self) -> Self:
-        return self.replace(**{name: getattr(self, name).copy() for name in self.parameters})
+        arrays = {name: getattr(self, name).copy() for name in self.parameters}
+        return self.replace(**arrays, _packed=None)
 
     @property
     def row_work(self) -> float:
         return (60 + 20 * self.n_components) * self.n_features + 30 * self.n_components
 
-    def packed(self) -> Columnwise:
+    def model(self) -> Columnwise:
         n, d = self.n_components, self.n_features
         values = np.zeros((n, d, SLOTS))
         for slot, array in enumerate(self.arrays()):
@@ -163,10 +162,10 @@ class ColumnwiseFamily(Distribution):
         return slot_bounds(self.arrays(), self._limits, list(map(self.frozen.get, self.parameters)))
 
     def update(self, emissions: Any, statistics: np.ndarray) -> None:
-        model, bounds = self.packed(), self._bounds().reshape(2, self.n_components, -1)
-        update_columnwise(model, Bounds(*bounds), self.detail.floors, statistics)
-        for slot, array in enumerate(self.arrays()):
-            array[:] = model.values[:, slot::SLOTS]
+        if self._packed is None or self._packed.distribution is not self:
+            self._packed = Packed(self, [self.slots()])
+        self._packed.read()
+        self._packed.update(statistics)
 
     def slots(self) -> Slots:
         parameters = [
@@ -176,7 +175,7 @@ class ColumnwiseFamily(Distribution):
         return Slots(self.family, parameters, self._bounds(), self.detail.floors)
 
     def hmm_loop(self, X: np.ndarray, chain: ChainInTraining) -> CompiledLoop:
-        return columnwise_loop([self.slots()], X, chain)
+        return Packed(self, [self.slots()]).hmm_loop(X, chain)
 
     def trained(self) -> list[Parameter]:
         return positive_first(self.slots().parameters)
@@ -208,35 +207,3 @@ def weighted_moments(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np
     counts = weights.T @ is_seen.astype(np.float64) + 1e-300
     means = weights.T @ X / counts
     return means, np.maximum(weights.T @ X**2 / counts - means**2, 0)
-
-
-def positive_first(parameters: list[Parameter]) -> list[Parameter]:
-    return sorted(parameters, key=lambda parameter: not parameter.is_positive)
-
-
-def columnwise_loop(parts: Sequence[Slots], X: np.ndarray, chain: ChainInTraining) -> CompiledLoop:
-    """Whole fits of an HMM whose parts' columns lie side by side in X."""
-    n = len(chain.transition_counts)
-    bounds = np.concatenate([part.bounds.reshape(2, n, -1) for part in parts], axis=2)
-    numbers = np.arange(bounds[0].size).reshape(n, -1)
-    families, firsts, placed = [], [0], []
-    for family, parameters, own, _ in parts:
-        first, (d, width) = firsts[-1], own.shape[2:]
-        families += [family] * d
-        firsts += range(first + width, first + width * d + 1, width)
-        for slot, parameter in enumerate(parameters):  # one of them may fill a column's slots
-            stride = width * d * n // parameter.values.size
-            placed.append((parameter, numbers[:, first + slot : firsts[-1] : stride]))
-    placed.sort(key=lambda pair: not pair[0].is_positive)  # as `positive_first` does
-    model = Columnwise(np.array(families), np.array(firsts), np.zeros(numbers.shape))
-    places = np.concatenate([slots for _, slots in placed], axis=None)
-    floors = np.concatenate([part.floors for part in parts])
-    arguments = row_major(X, np.float64), chain, model, Bounds(*bounds), floors, places
-    return partial(_iterate, arguments, [parameter.values.reshape(-1) for parameter, _ in placed])
-
-
-def _iterate(arguments: tuple, arrays: list[np.ndarray], progress: Progress) -> bool:
-    goes_on, at = iterate_columnwise_hmm(*arguments, trained := np.concatenate(arrays), progress), 0
-    for array in arrays:
-        array[:], at = trained[at : at + len(array)], at + len(array)
-    return goes_on

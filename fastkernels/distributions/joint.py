@@ -7,9 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fastkernels.compiled.em.chain import ChainInTraining
-from fastkernels.compiled.em.progress import Progress
 from fastkernels.distributions.base import CompiledLoop, Distribution, TrainingData
-from fastkernels.distributions.columnwise import columnwise_loop, positive_first
+from fastkernels.distributions.packed import Packed, positive_first
 from fastkernels.distributions.sample import Sample
 from fastkernels.engine.blocks import Data, kernel_input
 from fastkernels.engine.em import Parameter
@@ -149,8 +148,6 @@ class Joint(Distribution):
         return twin._with(part.replace(**_own(key, attributes)) for key, part in twin.parts.items())
 
     def sized(self, n_components: int) -> Self:
-        if not (isinstance(self.parts, Mapping) and self.parts):
-            raise ValueError(f"Emissions need a distribution for some column; got {self.parts!r}.")
         parts = [self._sized_part(key, n_components) for key in self.parts]
         return self._with(parts).replace(n_components=n_components)
 
@@ -207,6 +204,17 @@ class Joint(Distribution):
     def coordinates(self, X: np.ndarray) -> np.ndarray:
         return np.hstack([part.coordinates(_taken(X, places)) for part, places in self._placed()])
 
+    def normal_scores(self, X: np.ndarray) -> np.ndarray | None:
+        rows = [(part, _taken(X, places)) for part, places in self._placed()]
+        scores = [part.normal_scores(own) for part, own in rows]
+        if all(found is None for found in scores):
+            return None
+        filled = [
+            np.array([part.coordinates(own)] * self.n_components) if found is None else found
+            for (part, own), found in zip(rows, scores, strict=True)
+        ]
+        return np.concatenate(filled, axis=2)
+
     def fitted_to(self, sample: Sample, weights: np.ndarray, rng: np.random.Generator) -> Self:
         return self._with(
             part.fitted_to(_sample_of(sample, places), weights, rng)
@@ -227,15 +235,10 @@ class Joint(Distribution):
         first, *others = self.parts.values()
         if not others:
             return first.hmm_loop(X, chain)
-        slots = [own for part in self.parts.values() if (own := part.slots())]
-        if len(slots) < len(self.parts):
-            return None
-        return partial(self._iterate, columnwise_loop(slots, X, chain))
+        return packed.hmm_loop(X, chain) if (packed := Packed.of(self)) else None
 
-    def _iterate(self, loop: CompiledLoop, progress: Progress) -> bool:
-        goes_on = loop(progress)
-        self.project(strictly=False)  # which renews what the parts derive from their parameters
-        return goes_on
+    def factors(self) -> list[Distribution]:
+        return list(self.parts.values())
 
     def trained(self) -> list[Parameter]:
         return positive_first([one for part in self.parts.values() for one in part.trained()])

@@ -52,6 +52,11 @@ class StudentT(ColumnwiseFamily):
     def coordinates(self, X: np.ndarray) -> np.ndarray:
         return ((X - self.detail.middles) / self.detail.ranges).clip(-_FURTHEST, _FURTHEST)
 
+    def normal_scores(self, X: np.ndarray) -> np.ndarray:
+        """Wallace's (1959) approximation."""
+        z, dofs = (X - self.locations[:, None]) / self.scales[:, None], self.dofs[:, None]
+        return np.copysign(np.sqrt(dofs * np.log1p(z * z / dofs)), z)
+
     def guess(self, X: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
         means, variances = weighted_moments(self.coordinates(X), weights)
         floors, _, middles, ranges = self.detail

@@ -75,6 +75,11 @@ class VonMises(ColumnwiseFamily):
     def coordinates(self, X: np.ndarray) -> np.ndarray:
         return np.hstack([np.cos(X), np.sin(X)])
 
+    def normal_scores(self, X: np.ndarray) -> np.ndarray:
+        """The signed roots of the deviances."""
+        halves = _wrapped(X - self.means[:, None]) / 2
+        return 2 * np.sqrt(self.concentrations[:, None]) * np.sin(halves)
+
     def units(self) -> list[Any]:
         return [
             2 / np.sqrt(self.concentrations * self._lengths() + 0.01),

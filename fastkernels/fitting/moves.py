@@ -51,6 +51,18 @@ class Moves:
         self.losses = scores[pairs].sum(axis=1) - scores[count:] + found[count:, ENTROPY]
         self.losses[is_flawed[pairs].any(axis=1)] = -masses.sum()
 
+    def excuse(self, scores: np.ndarray) -> None:
+        """Drop the gains that vanish on each component's own `Distribution.normal_scores`."""
+        _, weights, memberships = self._data
+        found = np.zeros((count := len(scores), N_FINDINGS))
+        for k, own in enumerate(scores):
+            own, alone = np.where(np.isfinite(own), own, 0), slice(k, k + 1)
+            data = own, weights, memberships, self.groups[alone]
+            assess_groups(*data, self._whitens, found[alone], self._sides)
+        excused = (self.gains[:count] - found[:, : len(CUTS)]).clip(0)
+        self.gains[:count] -= excused
+        self.gains[count:] -= excused[self.groups[count:]].sum(axis=1)
+
     def _near_groups(self) -> np.ndarray:
         """Each component alone, with its nearest neighbour, and with the one it overlaps most."""
         points, weights, memberships = self._data

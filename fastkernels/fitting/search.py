@@ -28,6 +28,7 @@ _FROM_A_START, _FROM_A_MOVE, _FROM_A_WORSE = 1.0, 0.15, 0.04
 _WELL_SPECIFIED = 2.5  # times as much, if every component looks Gaussian
 # Each late improvement, and each other optimum near the leader's, asks for this much more of it.
 _RUGGED, _MOST_RUGGED = 0.25, 3.0
+_CLEAR_CUT = 0.95  # the mean top posterior; with more overlap, a wrong fit can look as normal
 _BARELY_RESOLVED = 3  # times the noise
 _BUDGET = 1.2e10  # multiply-adds, or if that is more:
 _BUDGET_PASSES = 40  # over all the data
@@ -41,6 +42,7 @@ class Problem(ABC):
     """A model to fit to a sample. Its runs have a `distribution`."""
 
     family: Distribution
+    sample: Any  # a `Sample`
     weights: np.ndarray  # of the rows, with a mean of 1
     scale: float  # from a run's objective to the sample's log-likelihood
     share: float  # of all the rows, that the sample holds
@@ -125,7 +127,7 @@ class Search:
         self.others: list[tuple[float, Any]] = []  # runs that ended at other optima nearby
         self.work = self.evidence = self.ruggedness = 0.0
         self.pace, self.n_tried, self.n_leaders = 1.0, 0, 0
-        self.wants_more_rows = False
+        self.wants_more_rows = self.first_is_sound = False
 
     def finalists(self) -> list[Any]:
         """The best run, and those that more data could prove better. They have nearly converged."""
@@ -161,6 +163,9 @@ class Search:
         if problem.can_grow and self._needs_more_rows(views[0]):
             return
         if family.looks_gaussian and leader.is_sound:
+            scores = leader.run.distribution.normal_scores(problem.sample.X)
+            if scores is not None and leader.memberships.max(axis=1).mean() > _CLEAR_CUT:
+                views[0].excuse(scores)
             if views[0].are_hopeless(self.noise):
                 return
             if views[0].gains[: family.n_components].max() < self.noise:
