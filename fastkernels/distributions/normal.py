@@ -316,11 +316,10 @@ class Normal(Distribution):
 
         def iterate(progress: Progress) -> bool:
             goes_on = loop(progress)
-            self.gaussians.factorize(self.floor)
-            # It cannot extrapolate matrices that rest on the floor, as Python can.
-            is_held_back = (
-                self.structure.has_correlations and progress.path.size and self.n_collapsed
-            )
+            self.gaussians.floor_and_factorize(self.floor)
+            # Only Python can extrapolate matrices that rest on the floor, or keep them constrained.
+            needs_care = progress.path.size or self.structure.is_coupled
+            is_held_back = self.structure.has_correlations and needs_care and self.n_collapsed
             return goes_on and not is_held_back
 
         return iterate
@@ -351,7 +350,6 @@ class Normal(Distribution):
         return self.gaussians.trained()
 
     def project(self, strictly: bool) -> bool:
-        strictly = strictly and not self.n_collapsed
         return self.gaussians.project(self.floor, strictly, self.priors.frozen_covariances)
 
     @property

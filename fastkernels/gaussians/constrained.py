@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastkernels.compiled.em.constraints import Constraint, constrain
-from fastkernels.compiled.em.gaussians import LEAST_MASS
+from fastkernels.compiled.em.gaussians import LEAST_MASS, Priors, m_step
+from fastkernels.compiled.gaussian.factors import CHANGED
+from fastkernels.compiled.gaussian.sums import Sums
 from fastkernels.engine.blas import small_algebra
-from fastkernels.gaussians.parameters import Floor, Gaussians
+from fastkernels.gaussians.parameters import NO_PRIORS, Floor, Gaussians
 from fastkernels.gaussians.shapes import Structure
 
 _SWEEP_WORK = 12  # times d³ for each covariance, in vectorised multiply-adds
@@ -51,9 +53,44 @@ class ConstrainedGaussians(Gaussians):
     def _weigh(self, masses: np.ndarray) -> None:
         self.masses[:] = masses + LEAST_MASS
 
-    def _constrain(self, floor: Floor) -> None:
+    def update(
+        self, sums: Sums, centres: np.ndarray, floor: Floor, priors: Priors = NO_PRIORS
+    ) -> None:
+        """Flooring takes matrices out of the structure, so then they change only for the better."""
+        before = self.copy() if self.n_collapsed and self.structure.has_correlations else None
+        m_step(sums, centres, priors, floor.ridges, self.means, self.covariances, self.states)
+        self._weigh(sums.counts + (priors.scatter_weights[:, 0, 0] if len(priors.scatter) else 0))
+        estimates = self.covariances.copy()
+        self.factorize(floor)
+        if before is not None:
+            before.means = self.means
+            gains = self._log_likelihoods(estimates, self) - self._log_likelihoods(
+                estimates, before
+            )
+            for group in np.flatnonzero(gains < 0).tolist():
+                self.take_group(before, group)
+
+    def _log_likelihoods(self, estimates: np.ndarray, gaussians: Gaussians) -> np.ndarray:
+        """For each group, of rows with these covariances, up to a constant."""
+        U = gaussians.factors
+        with small_algebra(U.shape[1]):
+            traces = (U * (estimates @ U)).sum(axis=(1, 2))
+        each = np.log(U.diagonal(0, 1, 2)).sum(axis=1) - traces / 2
+        return (self.masses * each).reshape(self.weights.shape).sum(axis=1)
+
+    def factorize(self, floor: Floor, strictly: bool = False) -> bool:
+        self._constrain(floor, only_axes=False)
+        return self.floor_and_factorize(floor, strictly)
+
+    def project(self, floor: Floor, strictly: bool, frozen: np.ndarray) -> bool:
+        """A jump onto the floor is refused: the M-step is inexact there, and would undo it."""
+        self.states[~frozen if len(frozen) else slice(None)] = CHANGED
+        self._constrain(floor, only_axes=not strictly)
+        return self.floor_and_factorize(floor, strictly) and not (strictly and self.n_collapsed)
+
+    def _constrain(self, floor: Floor, only_axes: bool) -> None:
         lowest = self.structure.pooled(floor.variances)
-        constrain(self.constraint, lowest, self.covariances, self.states)
+        constrain(self.constraint, lowest, floor.relative, self.covariances, self.states, only_axes)
 
 
 class Decomposition(Structure):

@@ -169,7 +169,9 @@ class LowRankGaussians(Gaussians):
     def _lowest(self, variances: np.ndarray, floor: Floor) -> np.ndarray:
         """The floor under the noise."""
         lowest = np.maximum(floor.variances, floor.relative * variances)
-        lowest = lowest.min(axis=1, keepdims=True) if self.structure.name == "ppca" else lowest
+        if self.structure.name == "ppca":
+            rounding = relative_floor(np.float64) * variances.sum(axis=1)
+            lowest = np.maximum(lowest.min(axis=1), rounding)[:, None]
         if not lowest.min(initial=1) > 0:
             raise ValueError(NOT_POSITIVE)
         return lowest

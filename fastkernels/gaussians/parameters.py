@@ -179,9 +179,6 @@ class Gaussians:
     ) -> None:
         """The M-step of the means and covariances, in place, from moments about `centres`."""
         m_step(sums, centres, priors, floor.ridges, self.means, self.covariances, self.states)
-        if self.structure.is_coupled:
-            imagined = priors.scatter_weights[:, 0, 0] if len(priors.scatter) else 0
-            self._weigh(sums.counts + imagined)
         self.factorize(floor)
 
     def set_covariances(
@@ -208,18 +205,15 @@ class Gaussians:
 
     def project(self, floor: Floor, strictly: bool, frozen: np.ndarray) -> bool:
         """See `Run.project`. `frozen` masks covariances, or is empty."""
+        strictly = strictly and not self.n_collapsed
         self.states[~frozen if len(frozen) else slice(None)] = CHANGED
-        return self.factorize(floor, strictly)
+        return self.floor_and_factorize(floor, strictly)
 
     def _weigh(self, masses: np.ndarray) -> None:
         """Note the rows behind each component's covariance."""
 
-    def _constrain(self, floor: Floor) -> None:
-        """Bring what has changed into the structure."""
-
     def factorize(self, floor: Floor, strictly: bool = False) -> bool:
         """Constrain, floor and factorise what has changed. `strictly` gives False for flooring."""
-        self._constrain(floor)
         return self.floor_and_factorize(floor, strictly)
 
     def floor_and_factorize(self, floor: Floor, strictly: bool = False) -> bool:

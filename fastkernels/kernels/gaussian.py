@@ -1,8 +1,9 @@
 """The Gaussian kernels as checked, threaded functions, for people with models of their own.
 
 Covariances have scikit-learn's shapes. `covariance_type` may be left out unless it is "tied":
-1, 2 and 3 axes mean spherical, diagonal and full. Rows may be anything that the estimators take.
-float32 rows are computed in float32, unless it cannot hold the Gaussians.
+1, 2 and 3 axes mean spherical, diagonal and full. Any other type only says what shape they have.
+Rows may be anything that the estimators take. float32 rows are computed in float32, unless it
+cannot hold the Gaussians.
 """
 
 from functools import partial
@@ -34,11 +35,16 @@ class Statistics(NamedTuple):
 
 
 def _checked(
-    X: Any, means: ArrayLike, covariances: ArrayLike, kind: str | None, weights: Any = None
+    X: Any,
+    means: ArrayLike,
+    covariances: ArrayLike,
+    kind: str | None,
+    weights: Any = None,
+    rank: int | None = None,
 ) -> tuple[Any, Gaussians]:
     X = check_rows(Header(), X, reset=True)
     count, d = len(check_shape("means", means, (None, None))), X.shape[1]
-    structure = structure_named(kind or _TYPE_BY_AXES.get(np.ndim(covariances), ""))
+    structure = structure_named(kind or _TYPE_BY_AXES.get(np.ndim(covariances), ""), rank)
     weights = np.ones(count) if weights is None else check_shape("weights", weights, (count,))
     if weights.min() < 0:
         raise ValueError("weights must not be negative.")
@@ -53,17 +59,20 @@ def log_gaussian(
     covariances: ArrayLike,
     covariance_type: str | None = None,
     *,
+    rank: int | None = None,
     n_jobs: int | None = None,
 ) -> np.ndarray:
     """log N(x | mean, covariance) as rows × components. NaN features are marginalised.
+
+    Wide rows cost less if the covariances are "ppca" or "factor" ones of a stated `rank`.
 
     Examples
     --------
     >>> log_gaussian([[0.0], [1.0]], means=[[0.0]], covariances=[1.0]).round(3).tolist()
     [[-0.919], [-1.419]]
     """
-    X, given = _checked(X, means, covariances, covariance_type)
-    return Densities(given.weights, given.means, given.factors, float_type(X)).apply(X, n_jobs)
+    X, given = _checked(X, means, covariances, covariance_type, rank=rank)
+    return given.densities(given.weights, float_type(X), needs_scatter=False).apply(X, n_jobs)
 
 
 def gaussian_basis(
@@ -106,8 +115,8 @@ def e_step(
     scores, sums = data.total(expect, 2 * densities.row_work)
     counts, first, second = symmetric(sums)
     first += counts[:, None] * (densities.centres - given.means)  # float32 rounds the means
-    if covariance_type == "tied":
+    if given.structure.is_tied:
         second = second[0]
-    elif np.ndim(covariances) < 3:
+    elif not given.structure.has_correlations:
         second = second[:, 0]
     return Statistics(float(scores[0]), counts, first, second)

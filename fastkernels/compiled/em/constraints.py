@@ -31,6 +31,7 @@ _SETTLED = 1e-8  # a relative change in every variance
 # from a warm start, they stop at this share of the change that their first sweep made.
 _NEARLY_SETTLED = 0.05
 _ROUNDING = 1e-4  # a smaller change that no longer shrinks is only noise
+_RIDGE = 1e-10  # of a matrix's diagonal, so that no variance along an axis is mere rounding
 _TIE_BREAK = 1 + 1e-10  # axes with equal variances would otherwise never turn
 _MOST_SWEEPS, _FEWEST_SWEEPS, _MOST_WORK = 1000, 10, 2e9
 
@@ -96,24 +97,28 @@ def _sweep(axes: np.ndarray, images: np.ndarray, costs: np.ndarray) -> None:
 
 
 @step
-def _read_variances(
-    axes: np.ndarray, images: np.ndarray, floor: np.ndarray, seen: np.ndarray
-) -> None:
-    """They stay positive, but a collapsed one is left under the floor for `factorize` to find."""
-    (count, p, _), d, least = images.shape, len(floor), np.inf
-    for i in range(d):
-        least = min(least, floor[i])
+def _lift(S: np.ndarray, floor: np.ndarray, ridge: float) -> None:
+    """Make S positive. What has collapsed stays under the floor, for `factorize` to find."""
+    for i in range(len(floor)):
+        row, scale = (i, 1 + ridge) if len(S) > 1 else (0, 1.0)
+        S[row, i] = max(S[row, i] * scale, floor[i] / 2)
+
+
+@step
+def _read_variances(axes: np.ndarray, images: np.ndarray, seen: np.ndarray) -> None:
+    """uᵀS u along each axis. Rounding, or a jump that overshoots, may have made it negative."""
+    count, d = seen.shape
     for k in range(count):
         own = k * len(axes) // count
         for i in range(d):
-            variance, lowest = images[k, 0, i], floor[i]
-            if p > 1:
+            variance = images[k, 0, i]
+            if images.shape[1] > 1:
                 terms = zeros(NARROW, axes)
                 for m in range(0, d, lanes(NARROW, axes)):
                     u = load(NARROW, axes, (own, i, m))
                     terms = fma(u, load(NARROW, images, (k, i, m)), terms)
-                variance, lowest = total(terms), least
-            seen[k, i] = max(variance, lowest / 2)
+                variance = total(terms)
+            seen[k, i] = abs(variance)
 
 
 @step
@@ -178,9 +183,17 @@ def _compose(variances: np.ndarray, axes: np.ndarray, work: np.ndarray, out: np.
 
 @kernel
 def constrain(
-    constraint: Constraint, floor: np.ndarray, covariances: np.ndarray, states: np.ndarray
+    constraint: Constraint,
+    floor: np.ndarray,
+    relative_floor: float,
+    covariances: np.ndarray,
+    states: np.ndarray,
+    only_axes: bool,
 ) -> None:
-    """Replace the covariances of each group that has changed by the likeliest allowed ones."""
+    """Replace the covariances of each group that has changed by the likeliest allowed ones.
+
+    With `only_axes` they are left as they are, and the axes are found in them again.
+    """
     (n_groups, count), (p, d) = constraint.masses.shape, covariances.shape[1:]
     n_sets, padded = len(constraint.axes) // n_groups, round_up(d, lanes(NARROW, covariances))
     room, tables = scratch(floor, (n_sets + count + 2, p, padded)), scratch(floor, (3, count, d))
@@ -198,12 +211,14 @@ def constrain(
         _copy(stack, images, d)
         for k in range(count):
             fitted[k, 0] = 0.0
+            _lift(images[k], floor, max(_RIDGE, relative_floor))
             if p > 1:
-                _product(axes[k * n_sets // count], stack[k], images[k])
+                _copy(images[k : k + 1], work, d)
+                _product(axes[k * n_sets // count], work[0], images[k])
 
         is_slow, enough, change = n_sets < count and not constraint.equal_shapes, _SETTLED, 1.0
         for n_sweeps in range(most_sweeps + 1):
-            _read_variances(axes, images, floor, seen)
+            _read_variances(axes, images, seen)
             before, change = change, _fit_variances(constraint, masses, seen, volumes, fitted)
             if n_sweeps == 1 and is_slow and constraint.is_warm[group]:
                 enough = max(enough, _NEARLY_SETTLED * change)
@@ -217,6 +232,6 @@ def constrain(
 
         _copy(axes, kept_axes, p)
         constraint.is_warm[group] = True
-        for k in range(count):
+        for k in range(0 if only_axes else count):
             _compose(fitted[k], axes[k * n_sets // count], work, stack[k])
             states[first + k] = CHANGED

@@ -5,9 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastkernels.compiled.em.constraints import Constraint, constrain
-from fastkernels.compiled.em.progress import Progress
+from fastkernels.compiled.em.progress import Progress, is_extrapolated
 from fastkernels.compiled.gaussian.densities import Components
-from fastkernels.compiled.gaussian.factors import CHANGED, TO_FLOOR, factorize, log_normalizers
+from fastkernels.compiled.gaussian.factors import (
+    CHANGED,
+    FLOORED,
+    TO_FLOOR,
+    factorize,
+    log_normalizers,
+)
 from fastkernels.compiled.gaussian.sums import Sums
 from fastkernels.compiled.jit import allocator, inline, kernel, step
 from fastkernels.compiled.simd import scratch
@@ -144,25 +150,33 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 
 
 @inline
-def _constrain(constraint: Constraint | None, gaussians: InTraining, counts: np.ndarray) -> None:
-    """Under new `counts`, unless they are empty. With no constraint, none of this is compiled."""
-    if constraint is not None:
-        masses, imagined = flat(constraint.masses), gaussians.priors.scatter_weights
-        for c in range(len(counts)):
-            masses[c] = counts[c] + (imagined[c, 0, 0] if len(imagined) else 0.0) + LEAST_MASS
-        constrain(constraint, gaussians.floor[0], gaussians.covariances, gaussians.states)
+def _constrain(
+    constraint: Constraint | None, gaussians: InTraining, counts: np.ndarray, only_axes: bool
+) -> bool:
+    """Under new `counts`, unless they are empty. False, with nothing compiled, if there is none."""
+    if constraint is None:
+        return False
+    masses, imagined = flat(constraint.masses), gaussians.priors.scatter_weights
+    for c in range(len(counts)):
+        masses[c] = counts[c] + (imagined[c, 0, 0] if len(imagined) else 0.0) + LEAST_MASS
+    lowest, relative, _ = gaussians.floor
+    constrain(constraint, lowest, relative, gaussians.covariances, gaussians.states, only_axes)
+    return True
 
 
 @step
 def begin_pass(gaussians: InTraining, weights: np.ndarray, sums: Sums, progress: Progress) -> bool:
     """Bring `components` up to date, and clear the sums. False if a matrix must be floored."""
     means, covariances, factors, states, priors, floor = gaussians[:6]
+    refused = TO_FLOOR
     if progress.state[0].moved:
         for v in range(len(states)):
             if not (len(priors.frozen_covariances) and priors.frozen_covariances[v]):
                 states[v] = CHANGED
-        _constrain(gaussians.constraint, gaussians, sums.counts[:0])
-    if factorize(covariances, floor[0], floor[1], factors, states) >= TO_FLOOR:
+        is_jump = is_extrapolated(progress)  # and otherwise a step back
+        if _constrain(gaussians.constraint, gaussians, sums.counts[:0], not is_jump) and is_jump:
+            refused = FLOORED  # see `ConstrainedGaussians.project`
+    if factorize(covariances, floor[0], floor[1], factors, states) >= refused:
         return False
     rounded, components = gaussians.rounded, gaussians.components
     _copy(flat(weights), flat(rounded[0]))
@@ -182,4 +196,4 @@ def begin_pass(gaussians: InTraining, weights: np.ndarray, sums: Sums, progress:
 def end_pass(gaussians: InTraining, sums: Sums) -> None:
     means, covariances, _, states, priors, floor = gaussians[:6]
     m_step(sums, gaussians.components.means, priors, floor[2], means, covariances, states)
-    _constrain(gaussians.constraint, gaussians, sums.counts)
+    _constrain(gaussians.constraint, gaussians, sums.counts, False)
