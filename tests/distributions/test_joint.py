@@ -114,8 +114,8 @@ def test_every_family_is_recovered_at_once(cls, table, states, tmp_path):
     "frozen", [{}, {"x,y.means": [0], "symbol.probabilities": [1], "calls.rates": [0]}]
 )
 def test_one_compiled_loop_takes_the_steps_of_the_general_route(table, frozen, monkeypatch):
-    # Normal's own M-step imputes one of a pair, and so nears the same optimum more slowly.
-    table = table.assign(x=table.x + 0 * table.y, y=table.y + 0 * table.x)
+    # Normal's own M-step imputes its gaps, and so nears the same optimum more slowly.
+    table = table.dropna(subset=["x", "y"])
     start = HMM(2, built_in(), n_iter=1, random_state=0).fit(table).emissions_
     with monkeypatch.context() as patch:
         patch.delattr(Joint, "update")  # which only the general route needs
