@@ -30,12 +30,17 @@ class Design(NamedTuple):
     def covariates(self) -> list[Any]:
         return [*(self.family.covariates or ()), *self.transition_covariates]
 
+    @property
+    def rearranges(self) -> bool:
+        """Whether it may do more to an array of numbers than check them."""
+        family = self.family
+        has_more = family.lags or family.covariates or self.transition_covariates
+        return bool(has_more) or takes_labels(family) or None not in by_column(family)
+
     def unless_plain(self) -> "Design | None":
         """None if any table of numbers will do as it is."""
-        family, kind = self.family, type(self.family)
-        has_support = kind.outside_support is not Distribution.outside_support
-        is_special = family.lags or self.covariates or has_support or takes_labels(family)
-        return self if is_special or None not in by_column(family) else None
+        has_support = type(self.family).outside_support is not Distribution.outside_support
+        return self if has_support or self.rearranges else None
 
     def _table(self, X: Any) -> Any:
         """A Series' name matters only where columns are asked for by name."""

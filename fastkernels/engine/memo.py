@@ -1,13 +1,14 @@
 """Keeping a model's form for kernels between calls, though users may edit its attributes."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 Made = TypeVar("Made")
 
+_PLAIN_TYPES = frozenset((type(None), int, float, str, bool))
 _SMALL_BYTES = 16 << 10
 
 
@@ -19,6 +20,11 @@ class Memo:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Memo, ()
+
+    @property
+    def latest(self) -> Any:
+        """What was last made, which may be out of date."""
+        return self._last[1]
 
     def by_value(
         self, make: Callable[..., Made], settings: tuple, arrays: Sequence[np.ndarray]
@@ -36,7 +42,7 @@ class Memo:
 
     def by_content(self, make: Callable[[], Made], sources: tuple) -> Made:
         """`make()`, done again once anything within these objects has changed."""
-        key, (known, made) = _content(sources), self._last
+        key, (known, made) = _contents(sources), self._last
         if known != key:
             made = make()
             self._last = key, made
@@ -54,19 +60,23 @@ class Memo:
         return made
 
 
-def _content(value: Any) -> Any:
+def _contents(values: Iterable[Any]) -> list[Any]:
     """Something to compare later. What cannot be looked into never compares equal."""
-    if value is None or type(value) in (int, float, str, bool):
-        return value
-    if type(value) is np.ndarray and not value.dtype.hasobject:
-        return value.shape, value.dtype, value.tobytes()
-    if isinstance(value, list | tuple):
-        return list(map(_content, value))
-    if isinstance(value, dict):
-        return list(value), list(map(_content, value.values()))
-    if type(value).__module__.startswith("fastkernels.") and hasattr(value, "__dict__"):
-        return type(value), _content(vars(value))
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else object()
+    found = []
+    for value in values:
+        if (kind := type(value)) in _PLAIN_TYPES:
+            found.append(value)
+        elif kind is np.ndarray and not value.dtype.hasobject:
+            found += value.shape, value.dtype, value.tobytes()
+        elif kind.__module__.startswith("fastkernels.") and hasattr(value, "__dict__"):
+            found += kind, [*value.__dict__], _contents(value.__dict__.values())
+        elif isinstance(value, dict):
+            found += [*value], _contents(value.values())
+        elif isinstance(value, list | tuple):
+            found.append(_contents(value))
+        else:
+            found.append(value.tolist() if isinstance(value, np.ndarray | np.generic) else object())
+    return found
 
 
 def _cannot_go_stale(source: Any) -> bool:

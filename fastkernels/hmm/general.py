@@ -150,8 +150,9 @@ class HMM(BaseHMM):
     def _design_for(self, family: Distribution) -> Design:
         return Design(family, getattr(check_transitions(self.transitions), "covariate_names", ()))
 
-    def _design(self) -> Design | None:
-        return self._ready()[1]
+    def _design(self, model: Prepared | None = None) -> Design | None:
+        latest = memo_of(self).latest
+        return latest[1] if latest and latest[0] is model else self._ready()[1]
 
     def _training_design(self) -> Design | None:
         return self._design_for(self._untrained()).unless_plain()
@@ -161,16 +162,13 @@ class HMM(BaseHMM):
 
     def _ready(self) -> tuple[Prepared, Design | None]:
         """Made again only when a value has changed, even in place."""
-        state = self.__dict__
-        parts = [
-            state.get("emissions_", self.emissions),
-            state.get("transitions_", self.transitions),
-        ]
-        settings = self.n_components, self.implementation, self.n_jobs
-        chain = [state.get(name) for name in CHAIN_PARAMETERS.values()]
-        return memo_of(self).by_content(
-            self._make_ready, (*settings, *chain, *parts, dict(self._labels))
-        )
+        get = self.__dict__.get
+        sources = (
+            self.n_components, self.implementation, self.n_jobs, get("_labels"), get("startprob_"),
+            get("transmat_"), get("emissions_", self.emissions),
+            get("transitions_", self.transitions),
+        )  # fmt: skip
+        return memo_of(self).by_content(self._make_ready, sources)
 
     def _make_ready(self) -> tuple[Prepared, Design | None]:
         for name in CHAIN_PARAMETERS.values():

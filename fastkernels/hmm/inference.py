@@ -244,7 +244,8 @@ class HMMInference(HMMInput):
     def _answer(
         self, query: Query, X: Any, lengths: Any, states: Any, groups: Any
     ) -> tuple[Sequences, Any]:
-        sequences = self._sequences(model := self._prepared(), X, lengths, states, groups)
+        model = self._prepared()
+        sequences = self._sequences(model, X, lengths, states, groups, scans=False)
         try:
             return sequences, query(model, sequences)
         except ValueError:

@@ -42,8 +42,8 @@ class HMMInput(StartValues):
     def _design_for(self, family: Distribution) -> Design:
         return Design(family)
 
-    def _design(self) -> Design | None:
-        """Of the model as it stands."""
+    def _design(self, model: Prepared | None = None) -> Design | None:
+        """Of the model as it stands, which may just have been prepared."""
         return self._design_for(self._distribution(self.__dict__)) if self._labels else None
 
     def _training_design(self) -> Design | None:
@@ -90,12 +90,19 @@ class HMMInput(StartValues):
         states: Any = None,
         groups: Any = None,
         sample_weight: Any = None,
+        scans: bool = True,
     ) -> Sequences:
-        """Local data, for a model whose parameters are known."""
+        """Local data, for a model whose parameters are known.
+
+        Unless it `scans`, bad numbers may be left for kernels to notice. See `_name_bad_value`.
+        """
+        design = self._design(model)
+        if design and not scans and type(X) is np.ndarray and X.dtype.kind in "fiu":
+            design = design if design.rearranges else None
         if self._groups is not None and groups is lengths is None and has_column(X, self._groups):
             groups = self._groups
         given, width = (X, lengths, states, groups, sample_weight), model.emissions.n_features
-        return read_sequences(self._design(), self._ends(), self, *given, n_features=width)
+        return read_sequences(design, self._ends(), self, *given, n_features=width)
 
     def _parts(
         self,
