@@ -6,6 +6,7 @@ With words, only the suites whose paths hold one of them run. The exit status is
 has no known cause. CI does not run this, since the tests change with the installed peers.
 """
 
+import os
 import re
 import sys
 from collections import Counter, defaultdict
@@ -56,6 +57,10 @@ DIFFERENCES = {
     "test_underflow_from_scaling[scaling]": "hmm-migration.md: implementation",
     "invariant_to_sequence_ordering": "hmm-migration.md: random_state",
     "GMMHMMWithDiagCovars::test_score_samples_and_decode": "hmm-migration.md: random_state",
+    "test_fit_mcgrory_titterington1d": "hmm-migration.md: random_state",
+    "test_init_incorrect_priors": "variational.md: the first iterations",
+    "test_random_fit": "variational.md: the first iterations",
+    "test_fit_and_compare_with_em": "variational.md: which state is left unused",
     "test_multiple_init": "mixtures.md: n_init",
     "test_gaussian_mixture_setting_best_params": "mixtures.md: reg_covar=0",
     "test_predict_proba_multilabel": "perceptrons.md: predict_log_proba",
@@ -97,6 +102,7 @@ def main(words: list[str]) -> int:
         vars(peers[name]).update({item: getattr(import_module(ours), item) for item in replaced})
     packages = Path(str(import_module("sklearn").__file__)).parent.parent
     suites = [str(packages / s) for s in SUITES if not words or any(word in s for word in words)]
+    os.environ.setdefault("HMMLEARN_SEED", "0")  # some of its tests draw unseeded data
     sys.dont_write_bytecode = True  # nothing is written among the installed packages
     options = ["-q", "--tb=no", "-rN", "--disable-warnings", "-p", "no:cacheprovider"]
     status = pytest.main([*options, f"--rootdir={packages}", *suites], plugins=[tally := Tally()])
