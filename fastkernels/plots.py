@@ -198,7 +198,7 @@ def plot_states(
             ax.set_ylim(-0.5, len(labels) - 0.5)
         size = 9 if len(drawn) < 1000 else 4
         ax.scatter(times[drawn], values[drawn], size, colours[states[drawn]], linewidths=0)
-        ax.set_ylabel(_short(name), parse_math=False)
+        ax.set_ylabel(_short(f"feature {name}" if type(name) is int else name), parse_math=False)
 
     firsts = _bins(len(table))
     shares = np.add.reduceat(probabilities, firsts) / np.diff(firsts, append=len(table))[:, None]

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from fastkernels.distributions.base import Distribution
 from fastkernels.distributions.by_column import learned_emissions
 from fastkernels.engine.sequences import UNKNOWN, Sequences
+from fastkernels.fitting.durations import Durations
 from fastkernels.reading.charts import CHARTS, Simplex
 from fastkernels.reading.errors import Values
 from fastkernels.reading.ordering import check_unmoved, chosen_order
@@ -65,12 +66,12 @@ class HMMReading:
             sequences = recall(self)
         else:
             raise ValueError("Pass X too, with lengths, states, groups or sample_weight.")
-        frozen, likelihood = self._frozen_masks(), _Likelihood(self, family, sequences)
+        frozen, likelihood = self._frozen(), _Likelihood(self, family, sequences)
         of_emissions = {
             name: frozen.get("emissions_", frozen.get(family.public_names.get(name, name), False))
             for name in family.parameters
         }
-        listings = emission_listings(parts_in(family, self), of_emissions)
+        listings = emission_listings(parts_in(family, self), of_emissions, sequences.X)
         return summary_table(likelihood, listings | _chain_listings(self, frozen), level, "state")
 
     def annotate(
@@ -123,7 +124,7 @@ class HMMReading:
         state = vars(self)
         family, own = self._distribution(state), {"startprob_": np.asarray(self.startprob_)}
         order = chosen_order(by, parts_in(family, self), own)
-        check_unmoved(order, self._frozen_masks() | {"end_states": self._ends()})
+        check_unmoved(order, self._frozen() | {"end_states": self._ends()})
         numbers, moved = np.append(order.argsort(), UNKNOWN), {}
         for name in {"startprob_", "transmat_", "_occupancy", *self._by_state} & state.keys():
             moved[name] = np.asarray(state[name])[order]
@@ -132,8 +133,8 @@ class HMMReading:
         if hasattr(self, "emissions"):
             unsized = self._family(state, None)
             moved["emissions_"] = learned_emissions(unsized, family.reordered(order))
-        if state.get("transitions_") is not None:
-            moved["transitions_"] = self.transitions_.reordered(order)
+        if (transitions := self._transitions()) is not None:
+            moved["transitions_"] = transitions.reordered(order)
         if "unseen_states_" in state:
             moved["unseen_states_"] = np.sort(numbers[self.unseen_states_])
         state.update(moved)
@@ -147,12 +148,12 @@ class HMMReading:
         own = [names[p] for p in family.parameters if p in names and not is_shared(family, p)]
         return *own, "loadings_", "noise_variance_"
 
+    def _transitions(self) -> Any:
+        """The transition model, if the chain is more than a matrix."""
+
     def _note_training(self, data: Any) -> None:
         fields = ("X", "states", "weights", "covariates") if isinstance(data, Sequences) else ()
         remember(self, data, *[getattr(data, name) for name in fields])
-
-    def _frozen_masks(self: Any) -> dict[str, np.ndarray]:
-        return self._frozen()
 
     def _family_to_read(self: Any, method: str, X: Any) -> Distribution:
         if self._is_variational:
@@ -169,8 +170,10 @@ def _chain_listings(model: Any, frozen: dict[str, np.ndarray]) -> dict[str, List
     start = Simplex(model.startprob_, frozen.get("startprob_", False), is_shared=True)
     matrix = Simplex(model.transmat_, frozen.get("transmat_", False))
     listings = {"transmat_": Listing("transmat", matrix, [origins, targets])}
-    if (transitions := vars(model).get("transitions_")) is not None:
+    if (transitions := model._transitions()) is not None:
         fixed, names = transitions.fixed(matrix.value), transitions.covariate_names
+        if isinstance(transitions, Durations):  # whose diagonal is no estimate
+            matrix.entries = np.flatnonzero(~np.eye(len(numbers), dtype=bool))
         for name, values in transitions.values().items():
             is_held = (fixed[name].T | frozen.get("transmat_", False)).T
             chart = CHARTS[transitions.ranges[name]](values, is_held)
@@ -186,7 +189,7 @@ class _Likelihood:
 
     def __init__(self, model: Any, family: Distribution, sequences: Sequences) -> None:
         self.family, self.sequences, self.implementation = family, sequences, model.implementation
-        self.transitions = vars(model).get("transitions_")
+        self.transitions = model._transitions()
         self.weights = np.ones(len(sequences)) if sequences.weights is None else sequences.weights
 
     def is_tabled(self, name: str) -> bool:

@@ -63,7 +63,7 @@ class MixtureReading:
             raise ValueError("Pass X too, with sample_weight.")
         frozen = self._frozen_masks()
         shares = Simplex(weights, frozen.get("weights", False), is_shared=True)
-        listings = emission_listings(parts_in(family, self), frozen)
+        listings = emission_listings(parts_in(family, self), frozen, rows)
         listings["weights_"] = Listing("weights", shares, [("state", range(len(weights)))])
         likelihood = _Likelihood(family, rows, check_weights(sample_weight, len(rows)))
         return summary_table(likelihood, listings, level, "component")
@@ -111,7 +111,7 @@ class MixtureReading:
         return "weights_", "means_", "loadings_", "noise_variance_", *forms
 
     def _note_training(self, rows: Any, sample_weight: Any = None) -> None:
-        if isinstance(sample_weight, list | tuple) or hasattr(sample_weight, "to_numpy"):
+        if isinstance(rows, np.ndarray) and not isinstance(sample_weight, np.ndarray | None):
             sample_weight = check_weights(sample_weight, len(rows))
         remember(self, (rows, sample_weight), rows, sample_weight)
 

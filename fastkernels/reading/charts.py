@@ -37,6 +37,7 @@ class Chart:
 
     has_units = True  # so that a small step has to be found, and is not known beforehand
     ends: tuple[int, ...] = ()  # the directions in which the likelihood may rise to a boundary
+    follows: str | None = None  # the parameter whose changes `shift` this one
 
     def __init__(self, value: np.ndarray, frozen: ArrayLike, is_shared: bool = False) -> None:
         """`frozen` masks the leading axes. Unless `is_shared`, the first is the components."""
@@ -51,6 +52,9 @@ class Chart:
         offsets = np.zeros(self.value.shape)
         offsets.flat[self.moving] = coordinates
         return self._moved(offsets)
+
+    def shift(self, change: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
 
     def _can_move(self) -> np.ndarray:
         return np.isfinite(self.value)
@@ -73,6 +77,19 @@ class Chart:
     def interval(self, reach: np.ndarray) -> np.ndarray:
         """Both limits for each value. `reach` is -z and +z standard errors, on a first axis."""
         return self.value + reach
+
+
+class Intercepts(Chart):
+    """Lines that turn about the middle of their regressors, however far from 0 that lies."""
+
+    def __init__(
+        self, value: np.ndarray, frozen: ArrayLike, of_slopes: str, middle: np.ndarray
+    ) -> None:
+        super().__init__(value, frozen)
+        self.follows, self._middle = of_slopes, middle
+
+    def shift(self, change: np.ndarray) -> np.ndarray:
+        return np.where(self.is_frozen, 0, -change @ self._middle)
 
 
 class Positive(Chart):

@@ -1,7 +1,7 @@
 """Standard errors from the observed information, for the estimates that have them."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -17,7 +17,8 @@ _BEND = 1e-7  # of the log-likelihood's size, for a step along the others: well 
 _STRIDE, _FLAT = 3.0, 1e-3  # towards a boundary, and a loss of log-likelihood that is none
 _SINGULAR = 1e-7  # an eigenvalue of the information, scaled to a unit diagonal
 _WIDEST = 10.0  # standard error of a coordinate with no units, such as a log-odds
-_LOWEST_LOG = -1e300
+_SLIGHT = 1e-4  # share of an estimate's squared slope, along directions that the data cannot tell
+_LOWEST_LOG = -1e300  # in place of -inf, so that differences are 0
 
 
 class Likelihood(Protocol):
@@ -45,6 +46,7 @@ class Surface:
         self.spans = dict(zip(charts, map(slice, bounds, bounds[1:]), strict=True))
         self.owners = np.concatenate([chart.owners for chart in charts.values()])
         self.is_tabled = np.repeat([likelihood.is_tabled(name) for name in charts], sizes)
+        self.has_units = np.repeat([chart.has_units for chart in charts.values()], sizes)
         self._check_size()
         self.peak = likelihood.score(self.values(np.zeros(len(self.owners))))
         if not np.isfinite(self.peak):
@@ -61,10 +63,24 @@ class Surface:
             )
 
     def values(self, coordinates: np.ndarray) -> Values:
-        return {
+        values = {
             name: chart.at(own) if (own := coordinates[self.spans[name]]).any() else chart.value
             for name, chart in self.charts.items()
         }
+        for name, chart in self.charts.items():
+            if other := chart.follows:
+                values[name] = values[name] + chart.shift(values[other] - self.charts[other].value)
+        return values
+
+    def slopes(self, steps: np.ndarray) -> Values:
+        """Of each value, along each coordinate that has a step, on a last axis."""
+        slopes = {name: np.zeros((*c.value.shape, len(steps))) for name, c in self.charts.items()}
+        for coordinate in np.flatnonzero(steps).tolist():
+            move = np.eye(1, len(steps), coordinate)[0] * steps
+            up, down = self.values(move), self.values(-move)
+            for name, own in slopes.items():
+                own[..., coordinate] = (up[name] - down[name]) / (2 * steps[coordinate])
+        return slopes
 
     def gain(self, coordinate: int, distance: float) -> float:
         """In log-likelihood, or -inf where the parameters describe no distribution."""
@@ -97,7 +113,7 @@ class Surface:
             )
         if len(rest := np.flatnonzero(~is_tabled)):
             gradient[rest], hessian[np.ix_(rest, rest)] = by_scores(
-                lambda at: np.float64(likelihood.score(values(at)) - self.peak),  # type: ignore[arg-type,return-value]
+                lambda at: likelihood.score(values(at)) - self.peak,
                 np.eye(len(free))[rest],
             )
         return gradient, hessian
@@ -109,53 +125,52 @@ def standard_errors(
     """For each parameter, its values' standard errors (or NaN) and their `Status`."""
     surface = Surface(likelihood, charts)
     statuses, steps = np.zeros(len(surface.owners), int), np.zeros(len(surface.owners))
-    has_units = np.zeros(len(steps), bool)
     for name, chart in charts.items():
         for own, coordinate in enumerate(range(len(steps))[surface.spans[name]]):
             statuses[coordinate] = _status(surface, coordinate, chart, own)
-            has_units[coordinate] = chart.has_units
-            if not statuses[coordinate]:
+            if statuses[coordinate] == Status.FREE:
                 steps[coordinate] = _find_step(surface, coordinate) if chart.has_units else _STEP
 
     gradient, hessian = surface.derivatives(steps)
     is_curved = hessian.diagonal() < 0
-    free = np.flatnonzero(steps)[is_curved]
-    statuses[(statuses == Status.FREE) & ~np.isin(np.arange(len(steps)), free)] = (
-        Status.NOT_IDENTIFIED
+    steps[steps > 0] *= is_curved
+    statuses[(statuses == Status.FREE) & (steps == 0)] = Status.NOT_IDENTIFIED
+    directions, deviations = _principal_directions(
+        gradient[is_curved], -hessian[np.ix_(is_curved, is_curved)], steps, surface.has_units
     )
-    gradient, information = gradient[is_curved], -hessian[np.ix_(is_curved, is_curved)]
 
-    # The covariance of the coordinates is R Rᵀ. The data says nothing along the columns of N.
-    units = information.diagonal()[:, None] ** -0.5
-    sizes, axes = np.linalg.eigh(units * information * units.T)
-    directions = np.zeros((len(steps), len(free)))
-    directions[free] = steps[free, None] * units * axes
-    roots = np.sqrt(np.maximum(sizes, _SINGULAR))
-    is_known = (sizes > _SINGULAR) & (
-        abs(directions[~has_units]).max(axis=0, initial=0) < _WIDEST * roots
-    )
-    spread = directions[:, is_known] / roots[is_known]
-    newton = spread @ ((gradient @ (units * axes)) / roots)[is_known]
-    if (abs(newton) > np.linalg.norm(spread, axis=1)).any():
-        warn(_OFF_THE_PEAK)
-
-    found = {}
-    for name, chart in charts.items():
-        span = surface.spans[name]
-        slopes = _jacobian(chart, steps[span])
-        along = (slopes @ directions[span]) ** 2
-        is_unknown = along[..., ~is_known].sum(axis=-1) > 1e-4 * along.sum(axis=-1)
-        status = np.maximum(chart.statuses(statuses[span]), is_unknown * Status.NOT_IDENTIFIED)
-        errors = np.linalg.norm(slopes @ spread[span], axis=-1)
+    found, is_known = {}, np.isfinite(deviations)
+    for name, slopes in surface.slopes(steps).items():
+        along = (slopes @ directions) ** 2
+        is_unknown = along[..., ~is_known].sum(axis=-1) > _SLIGHT * along.sum(axis=-1)
+        status = charts[name].statuses(statuses[surface.spans[name]])
+        status = np.maximum(status, is_unknown * Status.NOT_IDENTIFIED)
+        errors = np.sqrt(along[..., is_known] @ deviations[is_known] ** 2)
         found[name] = np.where(status == Status.FREE, errors, np.nan), status
     return found
 
 
-_OFF_THE_PEAK = (
-    "Some estimates lie over a standard error from where this data's likelihood peaks, so their "
-    "intervals may mislead. The cause may be other data than the fit's, an edited model, a strong "
-    "prior, or a fit that stopped early."
-)
+def _principal_directions(
+    gradient: np.ndarray, information: np.ndarray, steps: np.ndarray, has_units: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Columns of coordinates along which errors are independent, and each one's error or inf."""
+    units = information.diagonal()[:, None] ** -0.5
+    sizes, axes = np.linalg.eigh(units * information * units.T)
+    directions = np.zeros((len(steps), len(sizes)))
+    directions[steps > 0] = steps[steps > 0, None] * units * axes
+    deviations = np.maximum(sizes, _SINGULAR) ** -0.5
+    widths = abs(directions[~has_units]).max(axis=0, initial=0) * deviations
+    is_known = (sizes > _SINGULAR) & (widths < _WIDEST)
+
+    spread = directions * deviations * is_known
+    newton_step = spread @ (gradient @ (units * axes) * deviations)
+    if (abs(newton_step) > np.linalg.norm(spread, axis=1)).any():
+        warn(
+            "Some estimates lie over a standard error from where this data's likelihood peaks, so "
+            "their intervals may mislead. The cause may be other data than the fit's, an edited "
+            "model, a strong prior, or a fit that stopped early."
+        )
+    return directions, np.where(is_known, deviations, np.inf)
 
 
 def _status(surface: Surface, coordinate: int, chart: Chart, own: int) -> Status:
@@ -177,12 +192,3 @@ def _find_step(surface: Surface, coordinate: int) -> float:
             return step
         step /= 2.0 ** np.round(np.log2(np.clip(ratio, 1e-7, 1e12)) / 2)  # which adds exactly
     return 0.0
-
-
-def _jacobian(chart: Chart, steps: np.ndarray) -> Any:
-    """The slope of each value along each coordinate, on a last axis."""
-    slopes = np.zeros((*chart.value.shape, len(steps)))
-    for coordinate in np.flatnonzero(steps).tolist():
-        move = np.eye(1, len(steps), coordinate)[0] * steps
-        slopes[..., coordinate] = (chart.at(move) - chart.at(-move)) / (2 * steps[coordinate])
-    return slopes

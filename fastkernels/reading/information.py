@@ -12,13 +12,14 @@ parameter of every component at once.
 
 from collections.abc import Callable
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from fastkernels.engine.memory import check_memory
 from fastkernels.reading.charts import SHARED
 
-Function = Callable[[np.ndarray], np.ndarray]  # of coordinates in which a step is 1
+Function = Callable[[np.ndarray], Any]  # of coordinates in which a step is 1
 
 _BATCH = 16  # of changes in the counts, so that the table's slopes are read less often
 

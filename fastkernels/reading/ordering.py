@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastkernels.distributions.regression import Regression
 from fastkernels.reading.parameters import Part, column_names, is_shared
 
 
@@ -35,11 +36,11 @@ def _keys(by: Any, parts: list[Part], own: Mapping[str, np.ndarray]) -> np.ndarr
     columns = column_names(parts)
     if by is None or (type(by) is int and by not in columns and 0 <= by < len(columns)):
         by = columns[by or 0]
-    for _, names, family in parts:
+    for _, names, family, _ in parts:
         if by in names:
             return _means(family, names.index(by))
     keys = dict(own)
-    for prefix, _, family in reversed(parts):  # so that a plain name means the first that has it
+    for prefix, _, family, _ in reversed(parts):  # so that a plain name means the first that has it
         for name, values in family.values().items():
             if not is_shared(family, name):
                 spellings = [name, prefix + name, family.public_names.get(name, name)]
@@ -54,11 +55,15 @@ def _keys(by: Any, parts: list[Part], own: Mapping[str, np.ndarray]) -> np.ndarr
 
 
 def _means(family: Any, column: int) -> np.ndarray:
-    """Or the first parameter, for a family that has none."""
+    """Or the first parameter, for a family that has none. A regression's is where it rests."""
+    n, d = family.n_components, family.n_features
+    if isinstance(family, Regression):
+        of_lags = family.coefficients[..., : d * family.lags].reshape(n, d, family.lags, d)
+        return np.vecdot(np.linalg.pinv(np.eye(d) - of_lags.sum(axis=2))[:, column], family.means)
     try:
-        means = family.emissions().expectations()
+        means = family.emissions().expected_under(np.eye(n))
     except (NotImplementedError, ValueError):
-        means = next(iter(family.values().values())).reshape(family.n_components, -1)
+        means = next(iter(family.values().values())).reshape(n, -1)
         return means[:, min(column, means.shape[1] - 1)]
-    are_chances = means.shape[1] > family.n_features  # of each symbol
+    are_chances = means.shape[1] > d  # of each symbol
     return means @ np.arange(means.shape[1]) if are_chances else means[:, column]

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkernels.distributions.base import Distribution
-from fastkernels.distributions.by_column import by_column, column_tuple
+from fastkernels.distributions.by_column import column_tuple
+from fastkernels.distributions.joint import Joint
 from fastkernels.distributions.normal import Normal
 from fastkernels.distributions.normal_mixture import NormalMixture
 from fastkernels.distributions.regression import Regression
 from fastkernels.engine.checks import check_choice
-from fastkernels.reading.charts import CHARTS, Chart
+from fastkernels.reading.charts import CHARTS, Chart, Intercepts
 from fastkernels.reading.constrained import constrained_chart
 from fastkernels.trellis.emissions import Emissions
 
@@ -47,15 +48,15 @@ class Part(NamedTuple):
     prefix: str  # of its parameters' names in the whole
     columns: list[Any]
     family: Any
+    places: Any = slice(None)  # of its row in the whole's
 
 
 def parts_in(family: Distribution, model: Any) -> list[Part]:
-    parts = by_column(family)
-    if None not in parts:
-        keyed = [(list(column_tuple(key)), part) for key, part in parts.items()]
-        return [Part(",".join(map(str, names)) + ".", names, part) for names, part in keyed]
+    if isinstance(family, Joint):
+        found = zip(map(column_tuple, family.parts), family.parts.values(), family.places(), strict=True)
+        return [Part(",".join(map(str, names)) + ".", list(names), *rest) for names, *rest in found]
     covariates = list(family.covariates or ())
-    covariates += getattr(vars(model).get("transitions_"), "covariate_names", ())
+    covariates += getattr(getattr(model, "transitions", None), "covariate_names", ())
     names = getattr(model, "feature_names_in_", range(family.n_features + len(covariates)))
     return [
         Part("", [name for name in names if name not in covariates][: family.n_features], family)
@@ -78,24 +79,34 @@ def _normal_with(family: Any, parameter: str) -> Normal | None:
     return normal if parameter == "covariances" and isinstance(normal, Normal) else None
 
 
-def emission_listings(parts: list[Part], frozen: Mapping[str, Any]) -> dict[str, Listing]:
-    """By the names that the whole distribution gives them, as `frozen` is."""
+def emission_listings(parts: list[Part], frozen: Mapping[str, Any], X: Any) -> dict[str, Listing]:
+    """By the names that the whole distribution gives them, as `frozen` is. X has its rows."""
     listings = {}
-    for prefix, columns, family in parts:
+    for part in parts:
+        prefix, columns, family, _ = part
         for parameter, value in family.values().items():
-            kind, shared = family.ranges.get(parameter, "real"), is_shared(family, parameter)
-            check_choice(f"The range of {parameter!r}", kind, CHARTS)
-            mask = frozen.get(prefix + parameter, False)
-            chart = (normal := _normal_with(family, parameter)) and constrained_chart(normal, mask)
-            chart = chart or CHARTS[kind](value, np.all(mask) if shared else mask, shared)
+            shared = is_shared(family, parameter)
             axes = _axes(family, parameter, columns, value.shape[not shared :])
             listings[prefix + parameter] = Listing(
                 parameter if prefix else family.public_names.get(parameter, parameter).rstrip("_"),
-                chart,
+                _chart(part, parameter, frozen.get(prefix + parameter, False), X),
                 axes if shared else [("state", range(len(value))), *axes],
                 ", ".join(map(str, columns)) if prefix or len(columns) == 1 else "",
             )
     return listings
+
+
+def _chart(part: Part, parameter: str, frozen: Any, X: Any) -> Chart:
+    family, value = part.family, part.family.values()[parameter]
+    if isinstance(family, Regression) and parameter == "means":
+        regressors = X[:][:, part.places][:, family.n_features :]
+        middle = np.nanmean(regressors, axis=0)
+        return Intercepts(value, frozen, part.prefix + "coefficients", middle)
+    if (normal := _normal_with(family, parameter)) and (chart := constrained_chart(normal, frozen)):
+        return chart
+    kind, shared = family.ranges.get(parameter, "real"), is_shared(family, parameter)
+    check_choice(f"The range of {parameter!r}", kind, CHARTS)
+    return CHARTS[kind](value, np.all(frozen) if shared else frozen, shared)
 
 
 def emissions_at(family: Distribution, values: Mapping[str, np.ndarray]) -> Emissions:

@@ -26,6 +26,8 @@ def summary_table(
     """A row for each estimate. `unit` is "state" or "component"."""
     from pandas import DataFrame, concat
 
+    from fastkernels.reading.summary import Summary
+
     check_number("level", level)
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, as 0.95 does; got {level!r}.")
@@ -41,7 +43,7 @@ def summary_table(
         columns = {name: values.flat[chart.entries] for name, values in numbers.items()}
         note = _NOTES[statuses.flat[chart.entries]]
         tables.append(table.astype({unit: "Int64"}).assign(**columns, note=note))
-    return concat([table for table in tables if len(table)], ignore_index=True)
+    return Summary(concat([table for table in tables if len(table)], ignore_index=True))
 
 
 def annotations(X: Any, labels: np.ndarray, probabilities: np.ndarray, unit: str) -> Any:

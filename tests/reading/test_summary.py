@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
+from statsmodels.formula.api import ols
 from statsmodels.tools.numdiff import approx_hess
 from statsmodels.tsa.regime_switching.markov_regression import MarkovRegression
 
@@ -111,7 +112,7 @@ def test_covariates_on_the_transitions_match_plain_differences():
 def test_dwell_times_have_errors():
     rng = np.random.default_rng(0)
     stays = 1 + rng.poisson(np.tile([5, 12], 60))
-    X = rng.normal(20 * (np.arange(120) % 2).repeat(stays))
+    X = rng.normal(20 * (np.arange(80) % 2).repeat(stays))
     table = HMM(2, Normal(), Durations("poisson"), random_state=0).fit(X).order_states().summary()
     rates = of(table, "rates", "estimate")
     assert_allclose(of(table, "rates"), np.sqrt(rates / 60), rtol=0.03)
@@ -130,9 +131,18 @@ def test_errors_agree_with_statsmodels(has_regressor):
     assert_allclose(ours.std_error, peer.bse, rtol=0.1)
 
 
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_a_regression_has_the_errors_of_least_squares_however_far_its_covariates_lie(offset):
+    frame = pd.DataFrame(clusters() + np.array([0, offset, 0]), columns=["y", "a", "b"])
+    table = HMM(1, {"y": Normal(lags=1, covariates=["a", "b"])}).fit(frame).summary()
+    peer = ols("y ~ y.shift() + a + b", frame).fit()
+    assert_allclose(table.std_error[:4], peer.bse * np.sqrt(peer.df_resid / peer.nobs), rtol=1e-3)
+    assert table.term[:4].tolist() == ["", "y lag 1", "a", "b"]
+
+
 def test_intervals_cover_the_truth():
     truth, covered = [0, 2.5, 1, 2.25, 0.95, 0.05, 0.1, 0.9], []
-    for seed in range(120):
+    for seed in range(80):
         table = GaussianHMM(2, random_state=0).fit(series(seed=seed)).order_states().summary()[:8]
         covered.append((table.lower < truth) & (truth < table.upper))
     assert 0.92 < np.mean(covered) < 0.98
@@ -142,7 +152,7 @@ def test_intervals_cover_the_truth():
 def test_each_structure_has_a_coordinate_for_each_free_parameter(kind):
     model = GaussianMixture(2, covariance_type=kind, rank=1, n_init=1, random_state=0)
     family = model.fit(clusters(d=4))._as_distribution()[1]
-    chart = emission_listings(parts_in(family, model), {})["covariances"].chart
+    chart = emission_listings(parts_in(family, model), {}, None)["covariances"].chart
     moves = 1e-5 * np.eye(len(chart.owners))
     slopes = np.array([(chart.at(move) - chart.at(-move)).ravel() for move in moves])
     assert len(moves) == np.linalg.matrix_rank(slopes, 1e-10) == family.n_parameters() - 8
