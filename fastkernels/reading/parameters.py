@@ -53,7 +53,9 @@ class Part(NamedTuple):
 
 def parts_in(family: Distribution, model: Any) -> list[Part]:
     if isinstance(family, Joint):
-        found = zip(map(column_tuple, family.parts), family.parts.values(), family.places(), strict=True)
+        found = zip(
+            map(column_tuple, family.parts), family.parts.values(), family.places(), strict=True
+        )
         return [Part(",".join(map(str, names)) + ".", list(names), *rest) for names, *rest in found]
     covariates = list(family.covariates or ())
     covariates += getattr(getattr(model, "transitions", None), "covariate_names", ())

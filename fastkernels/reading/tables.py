@@ -57,10 +57,14 @@ def like_input(X: Any, values: np.ndarray, columns: list[Any]) -> Any:
     """An array for arrays, and a DataFrame for tables with named columns or rows."""
     from pandas import DataFrame
 
-    index = _index_of(X, len(values))
-    return (
-        values if index is None and not hasattr(X, "columns") else DataFrame(values, index, columns)
-    )
+    if (index := _index_of(X, len(values))) is None and not hasattr(X, "columns"):
+        return values
+    return DataFrame(values, index, [shown_name(X, name) for name in columns])
+
+
+def shown_name(X: Any, column: Any) -> Any:
+    """A model knows a Series only as column 0."""
+    return X.name if is_pandas(X, "Series") and X.name is not None and column == 0 else column
 
 
 def _index_of(X: Any, n_rows: int) -> Any:

@@ -112,7 +112,7 @@ def test_covariates_on_the_transitions_match_plain_differences():
 def test_dwell_times_have_errors():
     rng = np.random.default_rng(0)
     stays = 1 + rng.poisson(np.tile([5, 12], 60))
-    X = rng.normal(20 * (np.arange(80) % 2).repeat(stays))
+    X = rng.normal(20 * (np.arange(120) % 2).repeat(stays))
     table = HMM(2, Normal(), Durations("poisson"), random_state=0).fit(X).order_states().summary()
     rates = of(table, "rates", "estimate")
     assert_allclose(of(table, "rates"), np.sqrt(rates / 60), rtol=0.03)
@@ -142,7 +142,7 @@ def test_a_regression_has_the_errors_of_least_squares_however_far_its_covariates
 
 def test_intervals_cover_the_truth():
     truth, covered = [0, 2.5, 1, 2.25, 0.95, 0.05, 0.1, 0.9], []
-    for seed in range(80):
+    for seed in range(120):
         table = GaussianHMM(2, random_state=0).fit(series(seed=seed)).order_states().summary()[:8]
         covered.append((table.lower < truth) & (truth < table.upper))
     assert 0.92 < np.mean(covered) < 0.98
