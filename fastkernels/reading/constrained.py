@@ -10,7 +10,7 @@ from fastkernels.gaussians.constrained import Decomposition
 from fastkernels.gaussians.loadings import LowRank
 from fastkernels.reading.charts import SHARED, Chart, Status
 
-_MOST_ROUNDS = 500
+_FACTORING_ROUNDS = 500
 
 
 def constrained_chart(family: Any, frozen: ArrayLike) -> Chart | None:
@@ -143,7 +143,7 @@ def _split(matrices: np.ndarray, rank: int, is_ppca: bool) -> tuple[np.ndarray, 
     """The loadings and the noise that add up to them. A model is sure to hold only the sums."""
     variances = matrices.diagonal(0, 1, 2)
     noise = np.ones(variances.shape) if is_ppca else variances / 2
-    for _ in range(1 if is_ppca else _MOST_ROUNDS):
+    for _ in range(1 if is_ppca else _FACTORING_ROUNDS):
         units = np.sqrt(noise)[..., None]
         sizes, axes = np.linalg.eigh(matrices / units / units.mT)
         level = sizes[:, :-rank].mean(axis=1, keepdims=True)

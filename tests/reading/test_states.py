@@ -118,6 +118,13 @@ def test_states_are_sorted_by_a_column_or_a_parameter(by, key):
     assert np.all(np.diff(key(model.order_states(by))) > 0)
 
 
+def test_an_autoregression_is_sorted_by_its_level_and_not_its_intercept():
+    lines = Normal(lags=1, means=[[1], [2]], coefficients=[[[0.9]], [[0]]], covariances=[[[1]]] * 2)
+    model = HMM(2, lines)
+    model.startprob_, model.transmat_ = [0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]]
+    assert model.order_states().emissions_.means.tolist() == [[2], [1]]
+
+
 @pytest.mark.parametrize("by", ["height", [0, 0], [0.5], 7])
 def test_an_unknown_order_is_refused(by):
     with pytest.raises(ValueError, match="by "):

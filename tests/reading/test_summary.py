@@ -281,6 +281,14 @@ def test_a_frame_may_gain_columns_and_a_failed_fit_changes_nothing():
     pd.testing.assert_frame_equal(model.summary(), table)
 
 
+def test_a_narrow_terminal_hides_no_column(tmp_path):
+    np.save(tmp_path / "X.npy", series())
+    X = np.load(tmp_path / "X.npy", mmap_mode="r")
+    table = GaussianHMM(2, random_state=0).fit(X).summary(X)
+    with pd.option_context("display.max_columns", 4):
+        assert str(table[2:]).split()[:9] == table.columns.tolist()
+
+
 def test_refusals():
     with pytest.raises(NotFittedError):
         GaussianHMM().summary()
