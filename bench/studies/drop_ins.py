@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastkernels import vhmm
-from fastkernels.hmm.multinomial import MultinomialHMM
-from fastkernels.mixture.bayesian import BayesianGaussianMixture
+from fastkernels import BayesianGaussianMixture, MultinomialHMM, vhmm
+
 
 from ..report import Headline, Section, Table, Target, duration, geometric_mean, times
 from ..settings import OURS, Row, Settings

@@ -93,7 +93,8 @@ class VariationalTraining:
 
     def _order(self, values: dict[str, Any], is_used: np.ndarray) -> np.ndarray:
         """The states in use, numbered as any HMM's are, and then the rest."""
-        used = np.flatnonzero(is_used)
-        repeated = self.model._distribution(values).reordered(np.resize(used, len(is_used)))
-        order = stable_order(repeated)
-        return np.append(used[order[order < len(used)]], np.flatnonzero(~is_used))
+        model, used, family = self.model, np.flatnonzero(is_used), self.model._family({}, None)
+        names = {p: model._distribution_names[p] for p in family.parameters}
+        kept = {p: values[n][used] if n in model._by_state else values[n] for p, n in names.items()}
+        order = stable_order(family.replace(**kept).sized(len(used)))
+        return np.append(used[order], np.flatnonzero(~is_used))

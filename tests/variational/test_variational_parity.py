@@ -8,10 +8,10 @@ from hmmlearn import vhmm as peer_vhmm
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import mixture as peer_mixture
 
-from fastkernels import vhmm
+from fastkernels import BayesianGaussianMixture, vhmm
 from fastkernels.fitting.variational import hmm as hmm_fitting
 from fastkernels.fitting.variational import mixture as mixture_fitting
-from fastkernels.mixture.bayesian import BayesianGaussianMixture
+
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 each_type = pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
