@@ -240,6 +240,19 @@ class BayesianGaussianMixture(GaussianMixture):
             n_iter_=len(history),
         )
 
+    def order_states(self, by: Any = None) -> Self:
+        """As `GaussianMixture`'s, for a Dirichlet distribution."""
+        if np.ndim(self._counted()[0]) == 2:
+            raise ValueError(
+                "The order of a Dirichlet process's components is part of the model. To choose "
+                "it, fit with weight_concentration_prior_type='dirichlet_distribution'."
+            )
+        return super().order_states(by)
+
+    @property
+    def _by_state(self) -> tuple[str, ...]:
+        return *super()._by_state, *_COUNTED[: 2 if self.covariance_type == "tied" else 3]
+
     def _counted(self) -> list[Any]:
         for name in _COUNTED:
             check_fitted(self, name)

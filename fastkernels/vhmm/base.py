@@ -12,6 +12,7 @@ from fastkernels.engine.checks import check_prior
 from fastkernels.fitting.variational.hmm import HMMPosterior
 from fastkernels.fitting.variational.interface import check_above, not_offered
 from fastkernels.fitting.variational.posteriors import pseudocounts
+from fastkernels.fitting.variational.search import UNUSED_BELOW_ROWS
 from fastkernels.hmm.base import BaseHMM
 from fastkernels.vhmm.training import VariationalTraining
 
@@ -58,11 +59,16 @@ class VariationalBaseHMM(BaseHMM):
 
     startprob_posterior_: np.ndarray
     transmat_posterior_: np.ndarray
+    _occupancy: np.ndarray
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
         if name.endswith(("_prior_", "_posterior_")):
             self._remember(name, value)
+
+    @property
+    def unused_states_(self) -> np.ndarray:
+        return np.flatnonzero(self._occupancy <= UNUSED_BELOW_ROWS)
 
     @property
     def startprob_subnorm_(self) -> np.ndarray:
@@ -84,7 +90,7 @@ class VariationalBaseHMM(BaseHMM):
     @property
     def _by_state(self) -> tuple[str, ...]:
         """The fitted arrays whose first axis is the states."""
-        return *self._names(self._stems), *self._parameters.values()
+        return *self._names(self._stems), *self._parameters.values(), "_occupancy"
 
     def _start_values(self, with_edits: bool = True) -> Values:
         values, state = super()._start_values(with_edits), self.__dict__

@@ -171,12 +171,35 @@ def test_check_estimator(by_blocks):
 
 @unconverged
 def test_assigned_values_start_a_fit_and_frozen_ones_stay():
-    X, _ = simulate(VariationalGaussianHMM)
+    X, states = simulate(VariationalGaussianHMM)
+    offsets = [np.vstack([X[states == k], X.mean(axis=0)]) - CENTRES[k] for k in (2, 1, 0)]
     model = VariationalGaussianHMM(3, params="stc")
     model.means_posterior_, model.transmat_ = CENTRES[::-1], 0.1 + 0.7 * np.eye(3)
     for fitted in (clone(model).fit(X), model.fit(X), model.fit(X)):
         assert_array_equal(fitted.means_, CENTRES[::-1])
-        assert_allclose(fitted.covars_, [np.eye(2)] * 3, atol=0.3)
+        assert_allclose(fitted.covars_, [e.T @ e / (len(e) + 1) for e in offsets], atol=1e-3)
+
+
+def test_an_even_chain_still_gets_the_search():
+    X, _ = simulate(VariationalGaussianHMM)
+    model = VariationalGaussianHMM(8, random_state=0)
+    model.transmat_posterior_ = np.full((8, 8), 100.0)
+    assert model.fit(X).unused_states_.tolist() == [3, 4, 5, 6, 7]
+
+
+@each_model
+def test_renumbering_moves_the_posteriors_too(kind):
+    X, order = simulate(kind)[0], [3, 1, 0, 2]
+    model, goes_on = kind(4, random_state=0), {"init_params": ""}
+    if kind is BayesianGaussianMixture:
+        with pytest.raises(ValueError, match="order of a Dirichlet process"):
+            model.fit(X).order_states(order)
+        model.weight_concentration_prior_type = "dirichlet_distribution"
+        goes_on = {"warm_start": True}
+    before, bound = model.fit(X).predict_proba(X), bounds_of(model)[-1]
+    assert_allclose(model.order_states(order).predict_proba(X), before[:, order], atol=1e-9)
+    assert list(getattr(model, "unused_states_", [0])) == [0]
+    assert_allclose(bounds_of(model.set_params(**goes_on).fit(X))[0], bound, 1e-5)
 
 
 def test_known_states_groups_and_labels():
@@ -219,6 +242,8 @@ def test_bad_settings_are_named(model, message):
 def test_what_is_not_offered_says_so(kind):
     with pytest.raises(AttributeError, match="has no partial_fit. Give fit a memory map"):
         kind().partial_fit([[0], [1]])
+    with pytest.raises(TypeError, match="has a posterior, and so no summary"):
+        kind().fit([[0], [1]]).summary()
 
 
 @unconverged

@@ -104,6 +104,7 @@ class VariationalHMMRun(VariationalRun):
         self.n_parameters = states.n_parameters() + moves.prior.size - 1
         self.work, self.is_compiled = _work(family, task.size), task.is_small
         self._chain: Any = None
+        self._counts = start.posterior, moves.posterior  # until there has been an E-step
 
     def _expected(self) -> tuple[Prepared, float, float]:
         """The model of an E-step, what each step's log lacks, and the posteriors' divergence."""
@@ -119,6 +120,7 @@ class VariationalHMMRun(VariationalRun):
         counts = self.task.data.total(partial(expect_softly, model), 0)
         count(start, counts.starts)
         count(moves, counts.transitions)
+        self._counts = counts.starts, counts.transitions
         states.update(model.emissions, counts.emissions)
         return counts.objective + lacking * counts.occupancy.sum() - divergence
 
@@ -132,7 +134,12 @@ class VariationalHMMRun(VariationalRun):
                 start, moves, self.task.prior_normalizer, data.bounds, longest, table, *room
             )
             self._loop = states.hmm_loop(data.X[:], self._chain)
+        self._counts = self._chain.counts
         return self._loop(progress)
+
+    def occupancy(self) -> np.ndarray:
+        """The steps that the latest E-step spent in each state."""
+        return self._counts[0].ravel() + self._counts[1].sum(axis=0)
 
     def memberships(self) -> np.ndarray:
         if self.is_compiled:
@@ -266,6 +273,6 @@ def _finalists(
     blank: HMMPosterior, whole: VariationalTask, settings: SearchSettings, sequences: Sequences
 ) -> list[HMMPosterior]:
     problem = _HMMProblem(blank, whole, sequences)
-    best = VariationalSearch(problem, settings).best().scaled(1 / problem.share)
+    best = VariationalSearch(problem, settings).best().posterior.scaled(1 / problem.share)
     # All the steps may have a use for states that an excerpt has not.
     return [best, *(_guesses(blank, whole, 1, settings, sequences) if problem.share < 1 else ())]

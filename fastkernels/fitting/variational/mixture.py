@@ -46,7 +46,8 @@ class MixturePosterior(NamedTuple):
     def fitted(self, X: np.ndarray, weights: np.ndarray) -> Self:
         """After an M-step under rows × components weights, with the largest component first."""
         mixing, counts = scaled(self.mixing, 1), weights.sum(axis=0)
-        update_concentrations(mixing, counts[order := (-counts).argsort(kind="stable")])
+        order = np.lexsort((np.nan_to_num(X[:, 0]) @ weights, -counts.round(2)))
+        update_concentrations(mixing, counts[order])
         return type(self)(mixing, self.components.fitted(X, weights.take(order, axis=1)))
 
     def densities(self, dtype: Any) -> Densities:
@@ -183,6 +184,7 @@ def _finalists(
     blank: MixturePosterior, n_rows: int, settings: SearchSettings, block: Block
 ) -> list[MixturePosterior]:
     share = len(block.X) / n_rows
-    best = VariationalSearch(_MixtureProblem(blank, block, share, settings.n_jobs), settings).best()
+    problem = _MixtureProblem(blank, block, share, settings.n_jobs)
+    best = problem.fitted(VariationalSearch(problem, settings).best().memberships())  # in order
     # All the rows may have a use for components that a sample has not.
     return [best.scaled(1 / share), *_guesses(blank, int(share < 1), settings.rng, block)]

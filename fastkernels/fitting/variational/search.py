@@ -96,8 +96,8 @@ class VariationalSearch:
         self.problem, self.settings, self.n_passes = problem, settings, 0
         self._draft_limit = min(_DRAFT_ITERATIONS, settings.max_iter)
 
-    def best(self) -> Any:
-        """The best posterior, which has nearly converged."""
+    def best(self) -> VariationalRun:
+        """The best run, which has nearly converged."""
         problem, runs = self.problem, list[VariationalRun]()
         with progress_bar("Searching", self.settings.verbose) as self._bar:
             for start in islice(problem.starts(self.settings), problem.most_starts):
@@ -106,7 +106,7 @@ class VariationalSearch:
                 n_alike = sum(other.bound > runs[0].bound - _AS_GOOD for other in runs)
                 if self._is_spent(run) or (n_alike > 1 and 2 * len(runs) >= problem.most_starts):
                     break
-        return runs[0].posterior
+        return runs[0]
 
     def _is_spent(self, run: VariationalRun) -> bool:
         return self.n_passes > max(_BUDGET / run.work, _BUDGET_PASSES)
