@@ -25,6 +25,7 @@ from ..workloads.problems import Data
 from ._right_fit_libraries import Mclust
 
 ORDER = 55
+FULL_ONLY = True
 ITERATIONS = 30
 SAME_START, DEFAULTS, LOW_RANK = "same start", "defaults", "low rank"
 ABSENT = "not installed"
@@ -33,7 +34,7 @@ _RESPONSIBILITIES = (
     "z <- exp(X %*% t(X[1:{k}, ]) - rep(rowSums(X[1:{k}, ]^2) / 2, each = nrow(X))); "
     'z <- z / rowSums(z); cat("ready\\n")'
 )
-_COUNT_ITERATIONS = 'cat(abs(attr({call}, "info")[[1]]), "\\n")'
+_COUNT_ITERATIONS = 'cat(abs(attr(fit, "info")[[1]]), "\\n")'
 
 
 class Answer(NamedTuple):
@@ -72,8 +73,11 @@ class InR:
     def _numbers(self) -> np.ndarray:
         return np.array(self.session._ask(f"answer({self.call})").split(), float)
 
+    def __post_init__(self) -> None:
+        self._warm_up = self._numbers()
+
     def first(self) -> tuple[float, Answer]:
-        (seconds, *fitted), k, d = self._numbers(), self.count, self.X.shape[1]
+        (seconds, *fitted), k, d = self._warm_up, self.count, self.X.shape[1]
         if not fitted:
             raise SolverFailure("mclust found no fit")
         weights, means, matrices = np.split(fitted, [k, k + k * d])
@@ -112,7 +116,7 @@ def _tables(settings: Settings) -> Iterator[tuple[str, np.ndarray, int]]:
     X, rng = scale(load_wine().data), np.random.default_rng(settings.seed)
     yield "wine, 178 rows × 13 columns", X[np.arange(len(X)) * 67 % len(X)], 3
     sizes = [(300, 2, 3), (2_000, 6, 4), (20_000, 8, 5), (2_000, 24, 3)]
-    for n, d, count in settings.pick(quick=[], default=sizes[:1], full=sizes):
+    for n, d, count in settings.pick(quick=[], default=sizes, full=sizes):
         yield f"{n:,} rows × {d} columns", _clusters(n, d, count, 2, rng), count
 
 
@@ -135,7 +139,7 @@ def _against_mclust(settings: Settings, session: Mclust) -> Iterator[Row]:
         for code in MCLUST_CODES[:: settings.pick(quick=7, default=1, full=1)]:
             theirs = InR(session, X, count, f"me{code}(X, z, control = {control})")
             # mclust stops early if its likelihood repeats exactly, and then so must we.
-            n_iter = int(session._ask(_COUNT_ITERATIONS.format(call=theirs.call)))
+            n_iter = int(session._ask(_COUNT_ITERATIONS))
             solvers: dict[str, Any] = {
                 OURS: _from_first_rows(X, count, code, n_iter),
                 "mclust": theirs,
@@ -145,7 +149,7 @@ def _against_mclust(settings: Settings, session: Mclust) -> Iterator[Row]:
 
     X = load_wine().data
     session.prepare(Data(X))
-    for code in settings.pick(quick=["VEI"], default=[], full=list(MCLUST_CODES)):
+    for code in settings.pick(quick=("VEI",), default=MCLUST_CODES, full=MCLUST_CODES):
         theirs = InR(session, X, 3, f'Mclust(X, 3, "{code}", verbose = FALSE)')
         timings = compare({OURS: _ours(X, 3, code), "mclust": theirs}, agree=None, **effort)
         yield from _rows(DEFAULTS, "wine", len(X), code, timings)
@@ -154,10 +158,10 @@ def _against_mclust(settings: Settings, session: Mclust) -> Iterator[Row]:
 def _low_rank(settings: Settings) -> Iterator[Row]:
     """An iteration is the difference between a long fit and a short one."""
     extra, rng = settings.pick(quick=2, default=8, full=12), np.random.default_rng(settings.seed)
-    sizes = [(5_000, 4), (20_000, 8)]
+    sizes = [(5_000, 4), (1_000, 2), (20_000, 8)]
     for n, count in settings.pick(quick=[(900, 2)], default=sizes[:1], full=sizes):
         X = _clusters(n, WIDE_COLUMNS, count, RANK, rng)
-        fit = partial(_ours, X, count, rank=RANK, n_init=1, tol=0)
+        fit = partial(_ours, X, count, rank=RANK, tol=0, means_init=[X[k::count].mean(0) for k in range(count)])
         solvers = {
             code: Difference(fit(code, max_iter=2 + extra), fit(code, max_iter=2))
             for code in ("full", "ppca", "factor")[: 2 + settings.full]
