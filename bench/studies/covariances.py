@@ -161,7 +161,14 @@ def _low_rank(settings: Settings) -> Iterator[Row]:
     sizes = [(5_000, 4), (1_000, 2), (20_000, 8)]
     for n, count in settings.pick(quick=[(900, 2)], default=sizes[:1], full=sizes):
         X = _clusters(n, WIDE_COLUMNS, count, RANK, rng)
-        fit = partial(_ours, X, count, rank=RANK, tol=0, means_init=[X[k::count].mean(0) for k in range(count)])
+        fit = partial(
+            _ours,
+            X,
+            count,
+            rank=RANK,
+            tol=0,
+            means_init=[X[k::count].mean(0) for k in range(count)],
+        )
         solvers = {
             code: Difference(fit(code, max_iter=2 + extra), fit(code, max_iter=2))
             for code in ("full", "ppca", "factor")[: 2 + settings.full]

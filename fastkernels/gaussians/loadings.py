@@ -62,6 +62,10 @@ class LowRankGaussians(Gaussians):
         (dense := Gaussians(self.structure, self.weights, self.means, *stacks)).factorize(floor)
         return dense.factors
 
+    @cached_property
+    def projections(self) -> np.ndarray:
+        return _projections(self.loadings, self.noise)
+
     @property
     def _is_wide(self) -> bool:
         """A lone Gaussian is fitted exactly by one pass that gathers its whole scatter."""
@@ -92,8 +96,7 @@ class LowRankGaussians(Gaussians):
         is_cheaper = self._is_wide and not needs_scatter
         if not is_cheaper or (self.variances() / self.noise).max() > _MOST_CANCELLATION:
             return super().densities(weights, dtype, needs_scatter)
-        B = _projections(self.loadings, self.noise)
-        return LowRankDensities(weights, self.means, 1 / self.noise, B, dtype)
+        return LowRankDensities(weights, self.means, 1 / self.noise, self.projections, dtype)
 
     def update(
         self, sums: Any, centres: np.ndarray, floor: Floor, priors: Priors = NO_PRIORS
@@ -104,7 +107,7 @@ class LowRankGaussians(Gaussians):
         variances, ridges, states = np.zeros(sums.second.shape), floor.ridges, self.states
         m_step(Sums(*sums[:3]), centres, priors, ridges, self.means, variances, states)
         which = np.flatnonzero(states == CHANGED)
-        B, counts = _projections(self.loadings[which], self.noise[which]), sums.counts[which, None]
+        B, counts = self.projections[which], sums.counts[which, None]
         # S B, with S moved from the centre to the new mean.
         shifts = (self.means - centres)[which, :, None]
         halves = (sums.first[which] / counts)[..., None] - shifts / 2
@@ -183,12 +186,12 @@ class LowRankGaussians(Gaussians):
             self.states[own] = CHANGED
             self.floor_and_factorize(floor)
             return
-        for name in ("covariances", "factors"):
+        for name in ("covariances", "factors", "projections"):
             vars(self).pop(name, None)
         self.states[:], near = SOUND, _NEAR_THE_FLOOR * self._lowest(self.variances(), floor)
         if (self.noise < near).any():
             # A factor may explain one feature wholly (a Heywood case), and that is no collapse.
-            precisions = 1 / self.noise - (_projections(self.loadings, self.noise) ** 2).sum(axis=2)
+            precisions = 1 / self.noise - (self.projections**2).sum(axis=2)
             self.states[(precisions * near > 1).any(axis=1)] = FLOORED
 
     def trained(self) -> list[Parameter]:

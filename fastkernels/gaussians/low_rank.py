@@ -12,6 +12,7 @@ from fastkernels.compiled.gaussian.low_rank import (
     LowRankComponents,
     LowRankSums,
     evaluate_low_rank,
+    low_rank_components,
     low_rank_e_step,
     padded_rank,
 )
@@ -24,6 +25,8 @@ from fastkernels.gaussians.shapes import Structure
 from fastkernels.gaussians.sums import symmetric
 
 _NO_VALUES, _NO_PEAKS = NO_VALUES[np.float64], np.empty(0)
+_LEADING_SHARE = 0.2  # of the features, besides as many as the rank, that bound a distance
+_PRUNED_FROM_COUNT, _PRUNED_FROM_ROWS = 3, 256
 
 
 def is_wide(d: int, rank: int) -> bool:
@@ -54,18 +57,31 @@ class LowRankDensities(Densities):
         self.dtype, self.row_work = np.dtype(dtype).type, low_rank_work(n, d, rank)
         self.weights, (self.n_groups, self.count) = np.array(weights), weights.shape
         self.centres, self.diagonals = np.array(means, np.float64), diagonals
-        self.projections = np.zeros((n, d, padded_rank(rank)))
-        self.projections[..., :rank] = projections
-        remainders = np.eye(rank) - projections.mT @ (projections / diagonals[..., None])
-        self.log_determinants = np.log(diagonals).sum(axis=1) + np.linalg.slogdet(remainders)[1]
+        self.projections = projections
+        log_remainders = np.linalg.slogdet(self._remainders(0))[1]
+        self.log_determinants = np.log(diagonals).sum(axis=1) + log_remainders
         with np.errstate(divide="ignore"):
             self.log_norms = np.log(weights, dtype=np.float64) - d * HALF_LOG_TWO_PI
         self.log_norms += self.log_determinants.reshape(weights.shape) / 2
+        self._whole = low_rank_components(self.centres, diagonals, projections, self.log_norms)
 
-    @property
-    def _components(self) -> LowRankComponents:
-        arrays = self.centres, self.diagonals, self.projections, self.log_norms
-        return LowRankComponents(*map(kernel_input, arrays))
+    def _remainders(self, first: int) -> np.ndarray:
+        """I - BᵀP⁻¹B, over the features from `first` on."""
+        B = self.projections[:, first:]
+        return np.eye(B.shape[2]) - B.mT @ (B / self.diagonals[:, first:, None])
+
+    @cached_property
+    def _bounds(self) -> LowRankComponents:
+        """The distances on the first features, by a Schur complement, under the whole's norms."""
+        _, d, rank = self.projections.shape
+        m = rank + int(_LEADING_SHARE * d)
+        B = self.projections[:, :m] @ np.linalg.cholesky(np.linalg.inv(self._remainders(m)))
+        return low_rank_components(self.centres[:, :m], self.diagonals[:, :m], B, self.log_norms)
+
+    def _components(self, X: np.ndarray, may_prune: bool) -> tuple[LowRankComponents, ...]:
+        """The whole ones, and those that kernels are to begin with."""
+        is_worthwhile = self.count >= _PRUNED_FROM_COUNT and len(X) >= _PRUNED_FROM_ROWS
+        return self._whole, self._bounds if may_prune and is_worthwhile else self._whole
 
     @cached_property
     def dense(self) -> Densities:
@@ -88,7 +104,9 @@ class LowRankDensities(Densities):
 
     def _evaluate(self, X: np.ndarray, run: int, what: int, out: np.ndarray, *more: Any) -> bool:
         X, out = kernel_input(X, np.float64), out if out.ndim > 1 else out[:, None]
-        return evaluate_low_rank(X, self._components, run, what, out, *more)
+        is_of_mixture = run == self.count or (run == 1 and what == LABELS)
+        components = self._components(X, may_prune=is_of_mixture and self.n_groups == 1)
+        return evaluate_low_rank(X, *components, run, what, out, *more)
 
     def impute(self, X: Any, n_jobs: int | None) -> Any:
         return self.dense.impute(X, n_jobs)
@@ -112,16 +130,17 @@ class LowRankDensities(Densities):
 
     def _add(self, X: np.ndarray, row_weights: np.ndarray, given: np.ndarray, *more: Any) -> float:
         arrays = (kernel_input(array, np.float64) for array in (X, row_weights, given))
-        return low_rank_e_step(*arrays, self._components, *more)
+        return low_rank_e_step(*arrays, *self._components(X, may_prune=not len(given)), *more)
 
     def _empty_sums(self) -> Any:
         n, d, rank = self.projections.shape
-        return LowRankSums(*(np.zeros((n, *shape)) for shape in [(), (d,), (1, d), (rank, d)]))
+        shapes = (), (d,), (1, d), (padded_rank(rank), d)
+        return LowRankSums(*(np.zeros((n, *shape)) for shape in shapes))
 
     def _projected(self, sums: Sums) -> LowRankSums:
         counts, first, scatter = symmetric(sums)
-        with small_algebra(first.shape[1]):
-            projected = self.projections.mT @ scatter
+        with small_algebra(d := first.shape[1]):
+            projected = self._whole.projections[..., :d] @ scatter
         return LowRankSums(counts, first, scatter.diagonal(0, 1, 2)[:, None].copy(), projected)
 
 

@@ -186,9 +186,10 @@ def test_wide_rows_reach_each_clusters_own_fit(kind, share_missing):
 
 
 @each_low_rank
-def test_wide_rows_are_scored_by_their_rank_until_the_matrices_are_edited(kind):
-    X = clusters(333, WIDE, apart=0.3)[0]
-    model = GaussianMixture(3, covariance_type=kind, rank=RANK, n_init=1, random_state=0).fit(X)
+@pytest.mark.parametrize("apart", [0.3, 2, 10])  # the leading features rule out none, some or all
+def test_wide_rows_are_scored_by_their_rank_until_the_matrices_are_edited(kind, apart):
+    X = clusters(333, WIDE, count=5, apart=apart)[0]
+    model = GaussianMixture(5, covariance_type=kind, rank=RANK, n_init=1, random_state=0).fit(X)
     assert_never_falls(model.lower_bounds_)
     for is_edited in (False, True):
         pairs = zip(model.means_, model.covariances_, strict=True)
