@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkernels.distributions.base import Distribution
 from fastkernels.distributions.normal import Normal
 from fastkernels.distributions.sample import Sample
 from fastkernels.engine.rows import Block
 from fastkernels.fitting.mixture import MixtureRun, MixtureTask, mixture_run
-from fastkernels.fitting.moments import Moments
+from fastkernels.fitting.moments import Moments, disjoint_pairs
 from fastkernels.fitting.stepwise import (
     MOST_ITERATIONS,
     TRUST_IN_THE_PAST,
@@ -21,6 +20,8 @@ from fastkernels.fitting.stepwise import (
 from fastkernels.gaussians.sample import on_sample
 
 _ROWS_FOR_A_DIAGONAL = 12  # in each cluster of the batch; a matrix needs twice its width
+_FEW_ROWS, _SMALL_SHARE = 2, 0.25  # times what a covariance needs, and of the mean weight
+_BY_CHANCE = 2  # for each parameter, on rows that were picked to suit it
 
 
 class Past(NamedTuple):
@@ -42,11 +43,31 @@ def mixture_step(past: Past, task: MixtureTask, rng: np.random.Generator | None)
     """With `rng`, Gaussians may be moved to rows that none of them explains."""
     family = past.distribution
     widen_collapsed(family, past.mass * past.weights, task.row_mass)
-    step = _iterate(past, past[:2], task, n_iterations(past.mass, task.masses.item()))
+    count = n_iterations(past.mass, task.masses.item())
     is_free = not family.frozen and task.frozen_weights is None and family.n_components > 1
-    if rng and isinstance(family, Normal) and is_free and _is_surprising(past, step):
+    if not (rng and isinstance(family, Normal) and is_free):
+        return _iterate(past, past[:2], task, count)
+    pairs = _moments(family, past.mass * past.weights).near_pairs()
+    past = _without_starved(past, pairs, task.row_mass)
+    step = _iterate(past, past[:2], task, count)
+    earlier = _moments(past.distribution, past.mass * past.weights)
+    # Would keeping the batch apart from the past gain what some merge loses?
+    if earlier.merging_losses(_moments(*step.news), with_overlap=False).sum() > pairs[2].min():
         return _rearranged(past, step, task, rng) or step
     return step
+
+
+def _without_starved(past: Past, pairs: tuple[np.ndarray, ...], row_mass: float) -> Past:
+    """Gaussians on a few rows, which explain no more than chance would, go to split the largest."""
+    normal, masses, (first, second, losses) = past.distribution, past.mass * past.weights, pairs
+    few = _FEW_ROWS * (normal.structure.rows_needed(normal.n_features) + 2) * row_mass
+    is_starved = masses < min(few, _SMALL_SHARE * masses.mean())
+    is_idle = losses < _BY_CHANCE * normal.n_parameters() / len(masses) * row_mass
+    if not (is_idle := is_idle & (is_starved[first] | is_starved[second])).any():
+        return past
+    pair = disjoint_pairs(first[is_idle], second[is_idle], losses[is_idle], len(losses))
+    kept, freed = np.where(masses[pair[0]] > masses[pair[1]], pair, pair[::-1])
+    return _as_past(_moments(normal, masses).recycled(kept, freed), past)
 
 
 def _iterate(past: Past, start: tuple[Any, np.ndarray], task: MixtureTask, count: int) -> Step:
@@ -74,13 +95,6 @@ def _moments(normal: Normal, masses: np.ndarray) -> Moments:
     return Moments.of(normal.gaussians, masses)
 
 
-def _is_surprising(past: Past, step: Step) -> bool:
-    """Whether keeping the batch apart from the past would gain what some merge loses."""
-    earlier = _moments(past.distribution, past.mass * past.weights)
-    gain = earlier.merging_losses(_moments(*step.news), with_overlap=False).sum()
-    return bool(gain > earlier.near_pairs()[2].min())
-
-
 def _rearranged(
     past: Past, plain: Step, task: MixtureTask, rng: np.random.Generator
 ) -> Step | None:
@@ -98,9 +112,7 @@ def _rearranged(
     order = _keeping_numbers(owners[:n], earlier.masses)
     start, owners = merged.take(order), order.argsort()[owners[:n]]
     kept, loss = earlier.gathered(owners, start)
-    remains = Past(_as_normal(kept, normal), kept.masses / kept.masses.sum(), past.mass)
-    first = _as_normal(start, normal), start.masses / start.masses.sum()
-    step = _iterate(remains, first, task, MOST_ITERATIONS)
+    step = _iterate(_as_past(kept, past), _as_past(start, past)[:2], task, MOST_ITERATIONS)
     by_chance = n_freed * normal.n_parameters() / n / 2 * task.row_mass
     gain = _objective(kept, step) - loss - _objective(earlier, plain)
     return step if gain > by_chance else None
@@ -112,8 +124,10 @@ def _objective(earlier: Moments, step: Step) -> float:
     return batch - earlier.loss_under(_moments(*step.scored))
 
 
-def _as_normal(moments: Moments, like: Normal) -> Distribution:
-    return like.replace(gaussians=moments.as_gaussians(like.gaussians, like.floor))
+def _as_past(moments: Moments, like: Past) -> Past:
+    normal, weights = like.distribution, moments.masses / moments.masses.sum()
+    gaussians = moments.as_gaussians(normal.gaussians, normal.floor)
+    return Past(normal.replace(gaussians=gaussians), weights, like.mass)
 
 
 def _clusters(normal: Normal, count: int, rng: np.random.Generator, block: Block) -> Moments:

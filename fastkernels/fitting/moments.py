@@ -8,6 +8,7 @@ from fastkernels.engine.blas import small_algebra
 from fastkernels.gaussians.parameters import Floor, Gaussians
 
 _NO_MASS = 1e-300
+_APART = 0.6  # deviations, from a set's mean to that of each half
 _NEIGHBOURS = 4  # of each Gaussian, that it may be merged with
 
 
@@ -80,9 +81,8 @@ class Moments(NamedTuple):
 
     def near_pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The two members of each pair that may be cheap to merge, and its loss."""
-        n, is_diagonal = len(self.masses), self.covariances.shape[1] == 1
-        pooled, points = self.pooled(), self.means - self.means.mean(axis=0)
-        points /= np.sqrt(pooled[0] if is_diagonal else pooled.diagonal())
+        n, points = len(self.masses), self.means - self.means.mean(axis=0)
+        points /= np.sqrt(np.average(self.variances(), axis=0, weights=self.masses))
         squares, count = (points**2).sum(axis=1), min(_NEIGHBOURS, n - 1)
         with small_algebra(50):
             distances = squares + squares[:, None] - 2 * points @ points.T
@@ -96,7 +96,7 @@ class Moments(NamedTuple):
         """So many, by the cheapest merges, and which of them each of these has gone into."""
         sets, owners = Moments(*map(np.array, self)), np.arange(len(self.masses))
         while (excess := len(sets.masses) - count) > 0:
-            kept, gone = _disjoint(*sets.near_pairs(), most=(excess + 2) // 3)
+            kept, gone = disjoint_pairs(*sets.near_pairs(), most=(excess + 2) // 3)
             sets._put(kept, sets.take(kept).merged(sets.take(gone)))
             places, stays = np.arange(len(sets.masses)), np.ones(len(sets.masses), bool)
             places[gone], stays[gone] = kept, False
@@ -114,6 +114,32 @@ class Moments(NamedTuple):
             sets._put(places, there.merged(joining))
             waiting = np.delete(waiting, firsts)
         return sets, loss
+
+    def halves(self, units: np.ndarray) -> tuple["Moments", "Moments"]:
+        """Two sets that merge into each of these, apart in its widest column in those variances."""
+        sets, columns = np.arange(len(self.masses)), (self.variances() / units).argmax(axis=1)
+        if self.covariances.shape[1] > 1:
+            across = self.covariances[sets, columns]
+        else:
+            across = self.variances() * np.eye(len(units))[columns]
+        offsets = _APART * across / np.sqrt(across[sets, columns, None])
+        half = Moments(self.masses / 2, self.means, self.covariances - self._squares(offsets))
+        return half._replace(means=self.means - offsets), half._replace(means=self.means + offsets)
+
+    def recycled(self, kept: np.ndarray, freed: np.ndarray) -> "Moments":
+        """After these merges, with each freed place given half of one of the heaviest."""
+        sets = Moments(*map(np.array, self))
+        sets._put(kept, sets.take(kept).merged(sets.take(freed)))
+        sets.masses[freed] = 0
+        heaviest = (-sets.masses).argsort(kind="stable")[: len(freed)]
+        halves = sets.take(heaviest).halves(self.masses @ self.variances())
+        sets._put(heaviest, halves[0])
+        sets._put(freed, halves[1])
+        return sets
+
+    def variances(self) -> np.ndarray:
+        stack = self.covariances
+        return stack[:, 0] if stack.shape[1] == 1 else stack.diagonal(axis1=1, axis2=2)
 
     def _put(self, places: np.ndarray, values: "Moments") -> None:
         for ours, theirs in zip(self, values, strict=True):
@@ -137,11 +163,11 @@ class Moments(NamedTuple):
             return np.linalg.solve(self.covariances, squares).trace(axis1=1, axis2=2)
 
 
-def _disjoint(first: np.ndarray, second: np.ndarray, losses: np.ndarray, most: int) -> np.ndarray:
+def disjoint_pairs(first: np.ndarray, second: np.ndarray, losses: np.ndarray, most: int) -> np.ndarray:
     """The members of those of the `most` cheapest pairs that share none with a cheaper one."""
     order, used, chosen = losses.argsort(kind="stable")[:most], set[int](), []
     for pair in zip(first[order].tolist(), second[order].tolist(), strict=True):
         if used.isdisjoint(pair):
             used.update(pair)
             chosen.append(pair)
-    return np.transpose(chosen)
+    return np.array(chosen, np.int64).reshape(-1, 2).T
