@@ -15,7 +15,8 @@ from fastkernels.engine.checks import check_number
 
 Columns = dict[str, np.ndarray]  # arrays that join end to end; "X" holds the rows
 
-_ROWS_FOR_A_PARAMETER, _FEWEST_ROWS, _MOST_ROWS = 20, 500, 2000
+_ROWS_FOR_A_VALUE, _FEWEST_ROWS, _MOST_ROWS = 20, 500, 2000
+_TOTALS = ("n_samples_seen_", "_n_sequences")
 
 
 class Learner(ABC):
@@ -35,12 +36,16 @@ class Learner(ABC):
         """Forget the past."""
 
     @abstractmethod
-    def step(self, data: Any, is_full: bool) -> None:
-        """Add a batch to the past."""
+    def step(self, data: Any, is_full: bool) -> Columns | None:
+        """Add a batch to the past. A full one that surprises gives rows drawn from that past."""
+
+    @abstractmethod
+    def log_likelihood(self, data: Any) -> float:
+        """Under the model as it stands."""
 
     @abstractmethod
     def parameters(self) -> list[np.ndarray]:
-        """Some of the model's, which change if it is fitted again or renumbered."""
+        """The model's arrays."""
 
     @abstractmethod
     def as_columns(self, data: Any) -> Columns | None:
@@ -51,9 +56,12 @@ class Learner(ABC):
         """The inverse of `as_columns`."""
 
     @cached_property
+    def n_values(self) -> int:
+        return sum(np.size(array) for array in self.parameters())
+
+    @property
     def batch_size(self) -> int:
-        wanted = _ROWS_FOR_A_PARAMETER * sum(np.size(array) for array in self.parameters())
-        return min(max(wanted, _FEWEST_ROWS), _MOST_ROWS)
+        return min(max(_ROWS_FOR_A_VALUE * self.n_values, _FEWEST_ROWS), _MOST_ROWS)
 
     def learn(self, data: Any, is_first: bool) -> None:
         """Take in a checked chunk."""
@@ -61,11 +69,12 @@ class Learner(ABC):
         waiting = state.pop("_waiting", None)
         if is_first or (waiting and waiting["mark"] != self._mark()):
             waiting = None  # the model has been edited, and its rows are part of the past
-        if chunk is None:
-            return self.fit(data) if is_first else self.step(data, is_full=True)
         if is_first:
             self.fit(data)
-            return self._wait(chunk, None, self._learned())
+            return self._wait(chunk, None, self._learned()) if chunk else None
+        if chunk is None:
+            self.step(data, is_full=True)
+            return None
 
         early, before = (
             (waiting["early"], waiting["before"]) if waiting else (None, self._learned())
@@ -77,8 +86,21 @@ class Learner(ABC):
             self.fit(self.as_data(early := _joined(early, chunk)))
             return self._wait(early, None, self._learned())
         state.update(before)
-        self.step(data, is_full=_size(chunk) >= self.batch_size)
+        if imagined := self.step(data, is_full=_size(chunk) >= self.batch_size):
+            self._try_afresh(self.as_data(_joined(imagined, chunk)), imagined["weights"].item(0))
         return self._wait(early, chunk, before)
+
+    def _try_afresh(self, data: Any, weight: float) -> None:
+        """A step cannot free a component for a new regime, but a fit to the past and the batch can.
+
+        It must gain more than it would from the noise in drawn rows of this weight.
+        """
+        stepped, score = vars(self.model).copy(), self.log_likelihood(data)
+        self.fit(data)
+        if self.log_likelihood(data) < score + self.n_values * weight:
+            self.model.__dict__ = stepped
+        else:
+            vars(self.model).update({name: stepped[name] for name in _TOTALS if name in stepped})
 
     def _wait(self, early: Columns | None, recent: Columns | None, before: dict[str, Any]) -> None:
         if _size(early) + _size(recent) < self.batch_size:
@@ -87,8 +109,8 @@ class Learner(ABC):
 
     def _learned(self) -> dict[str, Any]:
         state = vars(self.model)
-        counts = ("_occupancy", "_n_sequences", "n_features")
-        return {name: state[name] for name in state if name[-1] == "_" or name in counts}
+        others = (*_TOTALS, "_occupancy", "n_features")
+        return {name: state[name] for name in state if name[-1] == "_" or name in others}
 
     def _mark(self) -> int:
         return zlib.crc32(np.concatenate(self.parameters(), axis=None, dtype="<f8").data)

@@ -4,16 +4,22 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import rel_entr
 
 from fastkernels.distributions.normal import Normal
 from fastkernels.distributions.sample import Sample
 from fastkernels.engine.rows import Block
+from fastkernels.fitting.batches import Columns
 from fastkernels.fitting.mixture import MixtureRun, MixtureTask, mixture_run
 from fastkernels.fitting.moments import Moments, disjoint_pairs
 from fastkernels.fitting.stepwise import (
+    MOST_IMAGINED_ROWS,
     MOST_ITERATIONS,
     TRUST_IN_THE_PAST,
     blended,
+    imagined_rows,
+    in_proportion,
+    is_surprising,
     n_iterations,
     widen_collapsed,
 )
@@ -55,6 +61,21 @@ def mixture_step(past: Past, task: MixtureTask, rng: np.random.Generator | None)
     if earlier.merging_losses(_moments(*step.news), with_overlap=False).sum() > pairs[2].min():
         return _rearranged(past, step, task, rng) or step
     return step
+
+
+def imagined_past(past: Past, step: Step, rng: np.random.Generator) -> Columns | None:
+    """A sample of the past, if the batch was a surprise that the step could make no room for."""
+    task, (own, masses) = step.run.task, step.news
+    if isinstance(own, Normal) or len(masses) == 1:
+        return None
+    run = mixture_run(own, masses / masses.sum(), task)
+    gain = (run.iterate(np.ones(1, bool)).item() - step.history[0]) * task.masses.item()
+    gain -= rel_entr(masses, masses.sum() * past.weights).sum()  # other weights need no room
+    if not is_surprising(gain, run.n_parameters(), past.mass, task.row_mass):
+        return None
+    count = int(np.clip(past.mass / task.row_mass, 1, MOST_IMAGINED_ROWS))
+    X = imagined_rows(past.distribution, in_proportion(past.weights, count), rng)
+    return None if X is None else {"X": X, "weights": np.full(count, past.mass / count)}
 
 
 def _without_starved(past: Past, pairs: tuple[np.ndarray, ...], row_mass: float) -> Past:

@@ -163,7 +163,9 @@ class Moments(NamedTuple):
             return np.linalg.solve(self.covariances, squares).trace(axis1=1, axis2=2)
 
 
-def disjoint_pairs(first: np.ndarray, second: np.ndarray, losses: np.ndarray, most: int) -> np.ndarray:
+def disjoint_pairs(
+    first: np.ndarray, second: np.ndarray, losses: np.ndarray, most: int
+) -> np.ndarray:
     """The members of those of the `most` cheapest pairs that share none with a cheaper one."""
     order, used, chosen = losses.argsort(kind="stable")[:most], set[int](), []
     for pair in zip(first[order].tolist(), second[order].tolist(), strict=True):

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from fastkernels.distributions.categorical import Categorical, count_symbols
 from fastkernels.distributions.dirichlet import unseen_probability
 from fastkernels.engine.blocks import Data
-from fastkernels.engine.checks import check_probabilities
+from fastkernels.engine.checks import check_probabilities, random_generator
 from fastkernels.engine.cluster import ClusterData
 from fastkernels.engine.distributed import is_distributed
 from fastkernels.engine.estimator import all_or_nothing
@@ -17,9 +17,11 @@ from fastkernels.engine.rows import LARGEST_COPY_BYTES
 from fastkernels.engine.sequences import UNKNOWN, DataSize, Sequences
 from fastkernels.fitting.batches import Columns, Learner
 from fastkernels.fitting.hmm_starts import GivenChain
-from fastkernels.fitting.hmm_steps import Past, hmm_step
+from fastkernels.fitting.hmm_steps import Past, hmm_step, imagined_sequences
 from fastkernels.fitting.steps import Steps
+from fastkernels.fitting.stepwise import is_surprising
 from fastkernels.hmm.training import fit_models, hmm_task
+from fastkernels.trellis import queries
 
 
 class HMMStreaming:
@@ -67,7 +69,7 @@ class _HMMLearner(Learner):
     def fit(self, data: Data) -> None:
         fit_models([self.model], [data], self.model.n_jobs, self.model.verbose)
 
-    def step(self, data: Data, is_full: bool) -> None:
+    def step(self, data: Data, is_full: bool) -> Columns | None:
         model, state, n = self.model, vars(self.model), self.model.n_components
         size = DataSize.of(data)
         occupancy = state.get("_occupancy", np.full(n, self.batch_size / n))
@@ -86,7 +88,7 @@ class _HMMLearner(Learner):
             remembered * n_sequences,
         )
         given = GivenChain(*map(model._start_values().get, ("startprob_", "transmat_")))
-        now, history = hmm_step(past, task, given.under(model.topology, n, size))
+        now, history, own = hmm_step(past, task, given.under(model.topology, n, size))
         unseen = state.get("unseen_states_", np.empty(0, np.int64))
         state.pop("_cache", None)
         model._learn(
@@ -102,6 +104,16 @@ class _HMMLearner(Learner):
                 "_n_sequences": now.n_sequences,
             }
         )
+        if not is_full or size.n_labelled or n == 1 or model.end_states is not None:
+            return None
+        gain, row_mass = own.expect()[1].objective - history[0], task.unit_weight
+        if not is_surprising(gain, self.n_values, past.occupancy.sum(), row_mass):
+            return None
+        return imagined_sequences(past, row_mass, random_generator(model.random_state))
+
+    def log_likelihood(self, data: Sequences) -> float:
+        scores = queries.scores(self.model._prepared(), data.replace(weights=None))
+        return float(scores.sum() if data.weights is None else scores @ data.weights)
 
     def parameters(self) -> list[np.ndarray]:
         model = self.model

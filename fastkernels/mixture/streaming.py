@@ -14,7 +14,7 @@ from fastkernels.engine.estimator import all_or_nothing, check_fitted
 from fastkernels.engine.rows import LARGEST_COPY_BYTES, Rows
 from fastkernels.fitting.batches import Columns, Learner
 from fastkernels.fitting.mixture import MixtureTask, mixture_run
-from fastkernels.fitting.mixture_steps import Past, mixture_step
+from fastkernels.fitting.mixture_steps import Past, imagined_past, mixture_step
 from fastkernels.fitting.outliers import Outliers
 from fastkernels.fitting.stepwise import averaged, blended, fit_floors_to_model, new_shares
 from fastkernels.mixture.density import MixtureDensity
@@ -120,7 +120,7 @@ class _MixtureLearner(Learner):
     def fit(self, task: MixtureTask) -> None:
         self.model._fit_task(task, warns=False)
 
-    def step(self, task: MixtureTask, is_full: bool) -> None:
+    def step(self, task: MixtureTask, is_full: bool) -> Columns | None:
         model = self.model
         family, weights, task = model._as_it_stands(task)
         if task.outliers:
@@ -130,12 +130,18 @@ class _MixtureLearner(Learner):
         _make_ready(family, task, int(seen) + task.sizes.item(), model.n_jobs)
         rng = random_generator(model.random_state) if is_full else None
         past = Past(family, weights, min(seen, self.memory))
-        run, history, *_ = mixture_step(past, task, rng)
+        run, history, *_ = step = mixture_step(past, task, rng)
         check_objectives(objectives := np.array(history), task)
         report = objectives[-1:], [objectives], np.zeros(1, bool)
         vars(model).pop("_cache", None)
         model._keep(fit := Fit(run.distribution, run.weights, *report, run.outliers), task.dtype)
         model._record(fit, seen + task.masses.item())
+        return imagined_past(past, step, rng) if rng else None
+
+    def log_likelihood(self, task: MixtureTask) -> float:
+        family, weights, task = self.model._as_it_stands(task)
+        _make_ready(family, task, task.sizes.item(), self.model.n_jobs)
+        return (mixture_run(family, weights, task).iterate(np.ones(1, bool)) * task.masses).item()
 
     def parameters(self) -> list[np.ndarray]:
         return self.model._parameter_arrays()

@@ -143,6 +143,18 @@ def test_zeros_frozen_values_and_untrained_ones_stay():
     assert model.covars_.ravel().tolist() == [1, 2, 3]
 
 
+def test_a_regime_or_a_cluster_that_comes_late_gets_a_component():
+    rng, state = np.random.default_rng(0), np.repeat([0, 1, 0, 2, 1], [2000, 1000, 500, 1000, 500])
+    counts = rng.poisson(np.array([2, 12, 30])[state])[:, None]
+    hmm, mixture = GaussianHMM(3, random_state=0), Mixture(3, Poisson(), random_state=0, n_init=2)
+    for rows in np.split(np.arange(len(state)), 10):
+        hmm.partial_fit(rng.normal(5 * state[rows]))
+        mixture.partial_fit(counts[rows])
+    assert_allclose(hmm.means_[:, 0], [0, 5, 10], atol=0.15)
+    assert_allclose(mixture.emissions_.rates[:, 0], [2, 12, 30], rtol=0.05)
+    assert mixture.n_samples_seen_ == len(state)
+
+
 def test_memory_follows_a_drift():
     frame = table(400)
     frame["real"] += np.linspace(0, 3, len(frame))

@@ -89,6 +89,17 @@ def test_chunks_within_a_batch_end_where_the_whole_batch_does():
     assert_allclose(cut.means_, whole.means_)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_dead_component_comes_back_and_a_small_remote_one_stays(kind):
+    X = clusters(count=3)[0]
+    X[:4] += 100
+    model = GaussianMixture(4, covariance_type=kind, random_state=0).fit(X[:1000])
+    remote = model.means_.sum(axis=1).argmax()
+    assert model.partial_fit(X[1000:3000]).predict(X[:1]) == remote
+    model.weights_[remote] = 0
+    assert model.partial_fit(X[3000:]).weights_.min() > 0.05
+
+
 def test_memory_follows_a_drift():
     X = clusters(20_000, 2)[0] + np.linspace(0, 4, 20_000)[:, None]
     latest = clusters(count=2, seed=3)[0] + 4
