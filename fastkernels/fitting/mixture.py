@@ -5,15 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastkernels.compiled.columnwise.mixing import columnwise_mixture_pass
+from fastkernels.compiled.em.columnwise import iterate_columnwise_mixture
 from fastkernels.compiled.em.mixture import iterate_mixture
 from fastkernels.compiled.em.probabilities import Probabilities, renormalize, update_probabilities
 from fastkernels.compiled.em.progress import Progress
 from fastkernels.compiled.gaussian.evaluate import POSTERIORS
 from fastkernels.distributions.base import Distribution
 from fastkernels.distributions.normal import Normal
+from fastkernels.distributions.packed import Packed
 from fastkernels.engine.blocks import SMALLEST_SPLIT_WORK, Data
 from fastkernels.engine.em import Parameter, Run
-from fastkernels.engine.rows import Block, Rows
+from fastkernels.engine.rows import Block, Rows, row_major
 from fastkernels.fitting.outliers import Outliers
 from fastkernels.fitting.stopping import negligible_gain
 from fastkernels.gaussians.densities import keeps_precision
@@ -127,6 +130,36 @@ class MixtureRun(Run):
         return self.distribution.project(strictly)
 
 
+def _expect_columnwise(model: Any, weights: np.ndarray, block: Block) -> tuple:
+    found = np.empty(len(weights)), np.empty(model.values.shape)
+    X = row_major(block.X, np.float64)
+    return columnwise_mixture_pass(X, block.weights, model, weights, *found), *found
+
+
+class ColumnwiseMixtureRun(MixtureRun):
+    """Independent columns of the built-in families have a fused E-step."""
+
+    def __init__(self, packed: Packed, weights: np.ndarray, task: MixtureTask) -> None:
+        super().__init__(packed.distribution, weights, task)
+        is_small = self.work <= SMALLEST_SPLIT_WORK * (1 + 9 * task.has_company)
+        self._packed, self.is_compiled = packed, is_small and isinstance(task.data, Rows)
+
+    def iterate(self, active: np.ndarray) -> np.ndarray:
+        expect = partial(_expect_columnwise, self._packed.read(), self.weights[0])
+        score, counts, sums = self.task.data.total(expect, self._row_work)
+        if not score > -np.inf:
+            return super().iterate(active)  # which names the fault
+        self._packed.update(sums)
+        self.update_weights(counts)
+        return score / self.task.masses
+
+    def iterate_compiled(self, progress: Progress) -> bool:
+        rows: Any = self.task.data
+        X, row_weights = rows.block(slice(0, len(rows.X)))[:2]
+        data = row_major(X, np.float64), row_weights, float(self.task.masses[0]), self._mixing
+        return self._packed.iterate(iterate_columnwise_mixture, data, progress)
+
+
 class GaussianMixtureRun(MixtureRun):
     """Gaussians have a fused E-step, which takes all the groups in one pass."""
 
@@ -207,6 +240,8 @@ class OutlierRun(GaussianMixtureRun):
 
 
 def mixture_run(distribution: Distribution, weights: np.ndarray, task: MixtureTask) -> MixtureRun:
-    if not isinstance(distribution, Normal):
-        return MixtureRun(distribution, weights, task)
-    return (OutlierRun if task.outliers else GaussianMixtureRun)(distribution, weights, task)
+    if isinstance(distribution, Normal):
+        return (OutlierRun if task.outliers else GaussianMixtureRun)(distribution, weights, task)
+    if packed := Packed.of(distribution):
+        return ColumnwiseMixtureRun(packed, weights, task)
+    return MixtureRun(distribution, weights, task)
