@@ -20,10 +20,10 @@ class Row(NamedTuple):
 
     def name_column(self) -> int | None:
         """Where the row is called a total or an average."""
-        named = (
-            i for i, w in enumerate(self.words) if _TOTAL.fullmatch(w) or _AVERAGE.fullmatch(w)
-        )
-        return next(named, None)
+        for column, word in enumerate(self.words):
+            if _TOTAL.fullmatch(word) or _AVERAGE.fullmatch(word):
+                return column
+        return None
 
     def summarises(
         self, text_above: Callable[[int], np.ndarray], values_above: Callable[[int], np.ndarray]

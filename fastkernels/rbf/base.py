@@ -198,9 +198,7 @@ def _hidden_layer(
     n_rows: int,
     rng: np.random.Generator,
 ) -> tuple[tuple[np.ndarray, ...], float, np.ndarray, Block | None, Block]:
-    """The arrays of `Basis`, their smoothing, a typical row of [Φ Y], its remote rows, and rows
-    to calibrate on.
-    """
+    """The arrays of `Basis`, their smoothing, a typical and the remote rows of [Φ Y], some rows."""
     assert sample.targets is not None
     if standardize:
         scaling = choose_scaling(sample, int(placement.counts.sum()), n_outputs, linear, rng)

@@ -76,7 +76,8 @@ def solve_ridge(
     sums = data.total(partial(_scatter, design=design, origin=origin[None]), design.row_work)
     cost = CAUTIOUS_GCV if design.basis.linear else 1.0
     order = design.basis.n_functions
-    with small_algebra(order if order > LAPACK_BLOCK else 0):  # one block is never threaded
+    is_threaded = order > LAPACK_BLOCK or remote is not None  # reducing one block never is
+    with small_algebra(order * is_threaded):
         return ridge_solution(sums, design, origin, n_rows, alpha, cost, remote)
 
 
