@@ -61,6 +61,7 @@ DIFFERENCES = {
     "test_init_incorrect_priors": "variational.md: the first iterations",
     "test_random_fit": "variational.md: the first iterations",
     "test_fit_and_compare_with_em": "variational.md: which state is left unused",
+    "test_initialization[": "variational.md: score may fall",
     "test_multiple_init": "mixtures.md: n_init",
     "test_gaussian_mixture_setting_best_params": "mixtures.md: reg_covar=0",
     "test_predict_proba_multilabel": "perceptrons.md: predict_log_proba",

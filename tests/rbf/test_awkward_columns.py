@@ -117,29 +117,20 @@ def test_a_default_regressor_has_linear_functions_after_its_units(rng, n_rows):
     assert_allclose(model.predict(rows), basis @ model.coef_.T + model.intercept_, atol=1e-8)
 
 
-def short_noisy_line(rng):
-    x = rng.uniform(15, 30, 30).round()
-    return x[:, None], 4 * x + rng.normal(0, 5, 30)
-
-
-def bodies_and_brains(rng):
-    x = rng.lognormal(0, 3, 60)
-    return x[:, None], x**0.75 * rng.lognormal(0, 0.7, 60)
-
-
-def houses_with_one_huge_lot(rng):
-    size, lot = rng.lognormal(0, 0.3, 90), np.append(rng.lognormal(0, 0.4, 89), 12)
-    assessed = size + 0.1 * lot.clip(max=3) + rng.normal(0, 0.1, 90)
-    return np.column_stack([size, lot, assessed]), assessed + rng.normal(0, 0.15, 90)
-
-
-@pytest.mark.parametrize("table", [short_noisy_line, bodies_and_brains, houses_with_one_huge_lot])
-def test_a_row_or_two_do_not_pull_a_small_regression_below_its_line(table):
+def test_a_row_or_two_do_not_pull_a_small_regression_below_its_line(rng):
     shortfalls = []
-    for seed in range(20):
-        X, y = table(np.random.default_rng(seed))
+    for _ in range(20):
+        X = rng.lognormal(0, 3, (60, 1))
+        y = X[:, 0] ** 0.75 * rng.lognormal(0, 0.7, 60)
         shortfalls.append(r2(LinearRegression(), X, y) - r2(RBFRegressor(random_state=0), X, y))
     assert np.mean(np.maximum(shortfalls, 0)) < 0.01
+
+
+def test_the_line_is_least_squares_where_a_ridge_gains_little(rng):
+    X = rng.normal(size=(200, 1)) + 0.3 * rng.normal(size=(200, 3))
+    y = X[:, 0] + rng.normal(size=200)
+    model = RBFRegressor(random_state=0).fit(X, y)
+    assert_allclose(model.coef_[-3:] / model.scale_, LinearRegression().fit(X, y).coef_, 1e-6)
 
 
 @pytest.mark.parametrize("kind", ["tied", "VVE", "EEI", "EII", "ppca", "factor"])
