@@ -4,18 +4,31 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
 import fastkernels
-from fastkernels.distributions import Categorical, Distribution, Normal, Poisson
+from fastkernels.distributions import (
+    Categorical,
+    Distribution,
+    Gamma,
+    Multinomial,
+    NegativeBinomial,
+    Normal,
+    Poisson,
+    StudentT,
+    VonMises,
+)
+from fastkernels.hmm import Durations, Logistic
 from fastkernels.kernels import forward, forward_backward, viterbi
 
 ROWS, SEQUENCES = 1200, 40
 COVARIANCES = ("spherical", "diag", "tied", "full")
-HMMS = ("CategoricalHMM", "GaussianHMM", "GMMHMM", "PoissonHMM")
+HMMS = ("CategoricalHMM", "GaussianHMM", "GMMHMM", "MultinomialHMM", "PoissonHMM")
+VARIATIONAL = ("BayesianGaussianMixture", "VariationalCategoricalHMM", "VariationalGaussianHMM")
 QUERIES = (
     *("predict", "predict_proba", "predict_log_proba", "decision_function", "score_samples"),
     *("class_log_likelihoods", "log_likelihoods", "basis", "score_sequences", "decode", "filter"),
@@ -91,6 +104,9 @@ def _mixture(name: str, dtype: type) -> None:
     for X, _ in _hard_data(dtype):
         for kind in ("diag", "full"):
             fastkernels.GaussianMixture(3, covariance_type=kind, max_iter=20, random_state=0).fit(X)
+    for (X, _), kind in product(_hard_data(dtype)[:2], ("VVE", "VEV", "VEI", "ppca", "factor")):
+        model = fastkernels.GaussianMixture(3, covariance_type=kind, rank=1, random_state=0)
+        _query(model.fit(X), X)
     # Wide components that lie far apart have kernels which skip most of them.
     means = 20 * np.tile(np.eye(8), 8)
     X = (means.repeat(ROWS, axis=0) + np.random.default_rng(0).normal(size=(8 * ROWS, 64))).astype(
@@ -132,7 +148,7 @@ def _hmm(name: str, dtype: type) -> None:
     def run(X: np.ndarray, sequences: int, is_sparse: bool = False, **options: Any) -> None:
         if not is_gaussian:
             counts = np.abs(X).round() if np.isnan(X).any() else np.abs(X).astype(int)
-            X = counts if name == "PoissonHMM" else counts[:, :1]
+            X = counts[:, :1] if name == "CategoricalHMM" else counts
         model, lengths = clone(base).set_params(**options), [len(X) // sequences] * sequences
         if is_sparse:
             stay = np.eye(model.n_components)
@@ -140,8 +156,10 @@ def _hmm(name: str, dtype: type) -> None:
         _query(model.fit(X, lengths), X, lengths)
         model.score(X, lengths)
         model.decode(X, lengths, algorithm="map")
-        model.forecast_observations(X, 10)
         model.online_filter().update(X[0])
+        if name == "MultinomialHMM":  # whose rows here differ in their trials
+            model.n_trials = 9
+        model.forecast_observations(X, 10)
         model.sample(ROWS)
         model.sample_sequences(SEQUENCES, 10)
 
@@ -198,11 +216,52 @@ def _general(name: str, dtype: type) -> None:
     for front in fronts if name == "HMM" else ("GaussianMixture",):
         RUNS[front](front, dtype)
     counts = np.abs(_clusters(dtype)[0][:, :1]).round()
-    for family in Normal(), Poisson(), Categorical(), _Shifted():
-        model = getattr(fastkernels, name)(2, family, random_state=0).fit(counts)
-        _query(model, counts)
-        if not isinstance(family, _Shifted):
-            model.sample(ROWS)
+    families = (
+        Normal(),
+        Poisson(),
+        Categorical(),
+        Gamma(),
+        NegativeBinomial(),
+        Multinomial(),
+        _Shifted(),
+    )
+    for family in families:
+        for rows in counts, counts.repeat(100, axis=0):
+            model = getattr(fastkernels, name)(2, family, random_state=0).fit(rows)
+            _query(model, rows)
+    X = np.hstack([_clusters(dtype)[0], counts])
+    regression = Normal(lags=int(name == "HMM"), covariates=[1])
+    for emissions in (
+        {0: StudentT(), 1: VonMises(), 2: Poisson()},
+        {0: regression, 2: Categorical()},
+    ):
+        model = getattr(fastkernels, name)(2, emissions, random_state=0).fit(X)
+        _query(model, X)
+        model.sample(ROWS, covariates=X)
+    if name == "HMM":
+        _chains(X)
+
+
+def _chains(X: np.ndarray) -> None:
+    """Covariates have a kernel for each small number of states."""
+    others = [(2, None), (2, Durations()), *((n, Logistic([1])) for n in range(2, 6))]
+    for (n_states, transitions), way in product(others, ("scaling", "log")):
+        model = fastkernels.HMM(n_states, {0: Normal(lags=int(transitions is None))}, transitions)
+        _query(model.set_params(n_iter=20, implementation=way, random_state=0).fit(X), X)
+        model.pseudo_residuals(X)
+        model.sample_paths(X)
+        model.sample(ROWS, covariates=X)
+
+
+def _variational(name: str, dtype: type) -> None:
+    model = getattr(fastkernels.vhmm, name, fastkernels.BayesianGaussianMixture)
+    for X, _ in _hard_data(dtype):
+        if name == "VariationalCategoricalHMM":
+            X, options = np.abs(X[:, :1]).round(), [{}]
+        else:
+            options = [{"covariance_type": kind} for kind in ("diag", "full")]
+        for option in options:
+            _query(model(n_components=3, random_state=0, **option).fit(X), X)
 
 
 def _hmm_classifier(name: str, dtype: type) -> None:
@@ -227,6 +286,7 @@ RUNS: dict[str, Callable[[str, type], None]] = {
     **dict.fromkeys(("MLPClassifier", "MLPRegressor", "Perceptron"), _supervised),
     **dict.fromkeys(HMMS, _hmm),
     **dict.fromkeys(("Mixture", "HMM"), _general),
+    **dict.fromkeys(VARIATIONAL, _variational),
     "HMMClassifier": _hmm_classifier,
     "OccupancyModel": _occupancy,
 }
