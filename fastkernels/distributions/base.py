@@ -15,11 +15,14 @@ from fastkernels.engine.blocks import Data
 from fastkernels.engine.checks import check_finite, check_number, check_shape
 from fastkernels.engine.em import Parameter
 from fastkernels.engine.rows import row_major
+from fastkernels.gaussians.sample import spaced_rows
 from fastkernels.gaussians.soundness import Flaws
 from fastkernels.trellis.emissions import Emissions, Evidence
 from fastkernels.trellis.passes import check_columns
 
 CompiledLoop = Callable[[Progress], bool]
+_PROBE_ROWS = 4
+_SUSPICIOUS_LOG = -1e4  # a component under which an ordinary row is less likely may be a spike
 
 
 class TrainingData(NamedTuple):
@@ -75,7 +78,7 @@ class Distribution(BaseEstimator):
     looks_gaussian = True  # roughly, in its `coordinates`
     has_spread = has_correlations = False  # that differ between components, apart from the means
     counts_suffice = False  # whether one M-step from known states is the whole fit
-    _probe: np.ndarray | None = None  # a row on which to try new parameters
+    _probe: np.ndarray | None = None  # a few rows on which to try new parameters
     _sample: np.ndarray | None = None  # the rows that it started from, on which to look for spikes
     _is_stuck: Any = False  # for each component: whether its last M-step gave no distribution
 
@@ -190,7 +193,7 @@ class Distribution(BaseEstimator):
         X = row_major(sample.X, np.float64)
         usable = _Interpreted(self).usable(X)
         values = self.maximize(self.statistics(X[usable], weights[usable]))
-        rows = {"_sample": X[usable], "_probe": X[usable][:1].copy()}
+        rows = {"_sample": X[usable], "_probe": spaced_rows(X[usable], _PROBE_ROWS).copy()}
         return self.replace(**values, **rows).sized(self.n_components)
 
     def copy(self) -> Self:
@@ -217,10 +220,24 @@ class Distribution(BaseEstimator):
                 is_new[self.frozen.get(name, False)] = False
                 np.copyto(old, new, where=is_new)
             if self._probe is not None:  # and so does one that has collapsed, as onto one row
-                self._is_stuck = ~(np.asarray(trial.log_likelihoods(self._probe))[0] < np.inf)
+                self._is_stuck = trial._have_collapsed()
         self.n_collapsed = int(np.count_nonzero(self._is_stuck))
         for name, array in self.values().items():
             np.copyto(array.T, getattr(trial, name).T, where=np.logical_not(self._is_stuck))
+
+    def _have_collapsed(self) -> np.ndarray:
+        logs = np.asarray(self.log_likelihoods(self._probe))  # type: ignore[arg-type]
+        is_broken = ~(logs < np.inf).all(axis=0)
+        if is_broken.any() or not ((logs > -np.inf) & (logs < _SUSPICIOUS_LOG)).any():
+            return is_broken
+        return self._spikes(np.full(self.n_components, 1e9))  # in even shares, none of them few
+
+    def _spikes(self, counts: np.ndarray) -> np.ndarray:
+        if self._sample is None:
+            return np.zeros(len(counts), bool)
+        with np.errstate(all="ignore"):
+            logs = np.asarray(self.log_likelihoods(self._sample))
+            return find_spikes(self._sample[:, : self.n_features], logs, counts)
 
     def hmm_loop(self, X: np.ndarray, chain: ChainInTraining) -> CompiledLoop | None:
         """Baum-Welch on these few steps as one compiled call, if the family has that."""
@@ -247,11 +264,7 @@ class Distribution(BaseEstimator):
 
     def flaws(self, counts: np.ndarray) -> Flaws:
         """What speaks against components that explain so many rows."""
-        is_stuck = np.broadcast_to(self._is_stuck, counts.shape)
-        if self._sample is not None:
-            with np.errstate(all="ignore"):
-                logs = np.asarray(self.log_likelihoods(self._sample))
-                is_stuck = is_stuck | find_spikes(self._sample[:, : self.n_features], logs, counts)
+        is_stuck = self._is_stuck | self._spikes(counts)
         # A likelihood may have no bound on as few rows as a column has parameters.
         needed = 0 if self.counts_suffice else self.n_parameters() / len(counts) / self.n_features
         return Flaws(is_stuck | (counts < needed + 0.5), is_stuck)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastkernels.gaussians.soundness import Flaws
 
-_THIN = 1e-3  # of the pooled variance
+_THIN, _NARROW = 1e-3, 0.3  # of the pooled variance
 _FEWEST_ROWS, _FEW_ROWS, _MANY_ROWS = 2.5, 9, 18
 _TIED = 0.01  # of the squared gap to the next value: 99% of the weight is on one
 _GAIN_ON_A_GRID = 0.5  # more than a row can gain from a density as narrow as its rounding
@@ -21,12 +21,14 @@ def flaws_of_variances(variances: np.ndarray, is_floored: np.ndarray, counts: np
     is_collapsed: Any = is_floored.any(axis=1)
     if counts.min() >= _MANY_ROWS and not is_collapsed.any():
         return Flaws(is_collapsed, is_collapsed)
-    is_thin = variances < _THIN * (counts @ variances) / counts.sum()
-    is_spurious = (is_thin & (is_floored | (counts < _FEW_ROWS)[:, None])).any(axis=1)
+    ratios = variances * counts.sum() / (counts @ variances)
+    is_spurious = ((ratios < _THIN) & (is_floored | (counts < _FEW_ROWS)[:, None])).any(axis=1)
     # The part of Hurvich and Tsai's (1989) correction that AIC lacks.
     shares = 3 / np.maximum(counts - 3, 1e-9) - 3 / (_MANY_ROWS - 3)
     discount = (2 * variances.shape[1] * shares).clip(0, 2 * variances.shape[1] + _CHANCE_GAIN)
-    discount += _GAIN_ON_A_GRID * counts * is_floored.sum(axis=1) + _CHANCE_GAIN * is_collapsed
+    # A component on a floor must win without what its narrowness there gains.
+    gains = _GAIN_ON_A_GRID + np.log(_NARROW / ratios).clip(0) / 2
+    discount += counts * (gains * is_floored).sum(axis=1) + _CHANCE_GAIN * is_collapsed
     return Flaws(is_spurious | (counts < _FEWEST_ROWS), is_collapsed, float(discount.sum()))
 
 

@@ -61,6 +61,7 @@ class ColumnwiseFamily(Distribution):
 
     family: ClassVar[int]  # its number in `compiled.columnwise.layout`
     may_be_zero: ClassVar[tuple[str, ...]] = ()  # of the positive parameters
+    atom = np.nan  # a value that has a mass of its own
     has_spread = True
     detail: Detail
     _packed: Packed | None = None
@@ -130,7 +131,7 @@ class ColumnwiseFamily(Distribution):
         has_width = any(array is not None and array.ndim for array in self.arrays())
         self._check_width(self.n_features if has_width else None, data)
         self._widen(data.n_features)
-        self.detail = measure_detail(data, self.check_support)
+        self.detail = measure_detail(data, self.check_support, self.atom)
         self._n_rows, self._limits = data.n_rows, self.limits(smooths)
 
     def fitted_to(self, sample: Sample, weights: np.ndarray, rng: np.random.Generator) -> Self:
