@@ -159,6 +159,10 @@ class Distribution(BaseEstimator):
         """The parameters that have no value yet."""
         return [name for name in self.parameters if getattr(self, name) is None]
 
+    def is_blank(self) -> bool:
+        """Whether nothing that was given tells its components apart, so a search may move them."""
+        return len(self.unset()) == len(self.parameters)
+
     def adapt_to(self, data: TrainingData, smooths: bool) -> None:
         """Fix what follows from the data. With `smooths`, nothing is to become impossible."""
         self.n_features = data.n_features

@@ -151,7 +151,10 @@ class Categorical(ProbabilityRows):
             check_number(self._named("n_symbols"), self.n_symbols, 1, whole=True)
         if self.labels is not None:
             twin.n_symbols = len(self.labels)
-            if len(set(self.labels)) < twin.n_symbols or self.n_symbols not in (None, twin.n_symbols):
+            if len(set(self.labels)) < twin.n_symbols or self.n_symbols not in (
+                None,
+                twin.n_symbols,
+            ):
                 raise ValueError("labels must name each of the n_symbols symbols once.")
         if (given := self.probabilities) is not None:
             given = np.atleast_2d(given) if n_components == 1 else given

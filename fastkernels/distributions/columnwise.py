@@ -127,6 +127,12 @@ class ColumnwiseFamily(Distribution):
             if given is not None and not given.ndim:
                 setattr(self, name, np.full((self.n_components, n_features), given))
 
+    def is_blank(self) -> bool:
+        given = [array for array in self.arrays() if array is not None and array.ndim]
+        return bool(self.unset()) and all(
+            (array == array[0]).all() for array in (*given, *self.frozen.values())
+        )
+
     def adapt_to(self, data: TrainingData, smooths: bool) -> None:
         has_width = any(array is not None and array.ndim for array in self.arrays())
         self._check_width(self.n_features if has_width else None, data)
@@ -138,7 +144,9 @@ class ColumnwiseFamily(Distribution):
         # One imagined row in each component, spread over the sample, keeps it from collapsing.
         weights = weights + (weights @ np.full(self.n_components, 1 / len(weights)))[:, None]
         guesses = self.guess(row_major(sample.X, np.float64), weights)
-        return self.replace(**dict(zip(self.parameters, guesses, strict=True)))
+        pairs = zip(self.arrays(), guesses, strict=True)
+        arrays = [guess if given is None else given.copy() for given, guess in pairs]
+        return self.replace(**dict(zip(self.parameters, arrays, strict=True)))
 
     def copy(self) -> Self:
         arrays = {name: getattr(self, name).copy() for name in self.parameters}

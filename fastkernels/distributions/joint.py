@@ -169,6 +169,9 @@ class Joint(Distribution):
     def unset(self) -> list[str]:
         return self._names(lambda part: part.unset())
 
+    def is_blank(self) -> bool:
+        return all(part.is_blank() for part in self.parts.values())
+
     def adapt_to(self, data: TrainingData, smooths: bool) -> None:
         if data.n_features != self.n_features:
             raise ValueError(
@@ -192,12 +195,13 @@ class Joint(Distribution):
         weights = (labels[:, None] == np.arange(n)) * sample.weights[:, None]
         parts = []
         for part, places in placed:
-            own, n_unset = _sample_of(sample, places), len(part.unset())
-            if n_unset == len(part.parameters):
+            own = _sample_of(sample, places)
+            if part.is_blank():
                 parts.append(part.fitted_to(own, weights, rng))
+            elif part.unset():
+                parts.append(part.started(own._replace(known=labels), rng)[0])
             else:
-                own = own._replace(known=labels)
-                parts.append(part.started(own, rng)[0] if n_unset else part.copy())
+                parts.append(part.copy())
         masses = weights.sum(axis=0) + sample.weights.min()
         return self._with(parts), masses / masses.sum()
 

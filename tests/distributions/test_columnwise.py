@@ -282,6 +282,15 @@ def test_no_component_collapses_onto_tied_values(case, cls, seed):
         assert model.emissions_.log_likelihoods(tied[tied > 0.3]).max() < 3
 
 
+def test_many_returns_of_zero_do_not_hide_the_regimes(rng):
+    states = regimes(3000, rng)
+    returns = rng.standard_t(4, 3000) * (1 + 3 * states) * (rng.random(3000) > 0.2)
+    with pytest.warns(DegenerateFitWarning, match="repeated rows"):
+        model = HMM(2, StudentT(), random_state=0).fit(returns)
+    assert model.emissions_.scales.min() > 0.1
+    assert np.mean(model.predict(returns) == states) > 0.8
+
+
 @both_models
 @pytest.mark.parametrize("kind", [StudentT, Gamma, VonMises])
 def test_a_constant_column_rests_on_a_floor_and_says_so(kind, cls):
