@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import stats
+from sklearn.base import clone
 
 from fastkernels import HMM, GaussianHMM, distributions
 from fastkernels.kernels import forward, viterbi
@@ -19,8 +20,8 @@ ORDER = 74
 
 BASELINE, NORMAL, MIXED = "GaussianHMM", "Normal", "mixed columns"
 SAME_COST = 1.1  # as near to 1 as two timings of the same call come
-STAY, N_SYMBOLS, N_TRIALS = 0.95, 6, 20
-METHODS = ("fit", "score", "predict")
+STAY, N_TRIALS, N_ITERATIONS = 0.95, 20, 20
+PLAIN_FIT = f"fit of {N_ITERATIONS} iterations"
 
 
 class Family(NamedTuple):
@@ -29,7 +30,9 @@ class Family(NamedTuple):
 
 
 def _symbols(levels: np.ndarray) -> Any:
-    return stats.binom(N_SYMBOLS - 1, (levels + 0.5) / (levels.max() + 1))
+    """Their states lie about two deviations apart, as the other families' do."""
+    n_states = levels.max() + 1
+    return stats.binom(n_states**2, (levels + 0.5) / n_states)
 
 
 FAMILIES = {
@@ -86,19 +89,25 @@ def is_right(model: Any, X: np.ndarray, transmat: np.ndarray, logs: np.ndarray) 
     n_states = len(transmat)
     truth = np.full(n_states, -np.log(n_states)), np.log(transmat), logs
     gain = model.score(X) - forward(*truth)[0]
-    n_parameters = n_states * (n_states + N_SYMBOLS * X.shape[1])
+    n_parameters = n_states * (n_states + (1 + n_states**2) * X.shape[1])
     agreement = pd.crosstab(model.predict(X), viterbi(*truth)[1]).max().sum() / len(X)
     return bool(-1 < gain < n_parameters + 10 and agreement > 0.8)
 
 
+def _method(model: Any, name: str) -> Callable:
+    if name == PLAIN_FIT:
+        return clone(model).set_params(n_init=1, n_iter=N_ITERATIONS, tol=-np.inf).fit
+    return getattr(model, name)
+
+
 def run(settings: Settings) -> Iterator[Row]:
-    short, long = 500, settings.pick(quick=0, default=20_000, full=200_000)
+    short, long = 500, settings.pick(quick=0, default=10_000, full=200_000)
     cells = settings.pick(
         quick=[(short, 2, 4)],
         default=[(short, 3, 1), (short, 3, 4), (long, 3, 1)],
         full=[(steps, n, d) for steps in (short, long) for n, d in ((2, 1), (4, 1), (3, 4))],
     )
-    budget, rounds = settings.pick(quick=(0.001, 1), default=(0.006, 2), full=(0.05, 3))
+    budget, rounds = settings.pick(quick=(0.001, 1), default=(0.006, 2), full=(0.03, 3))
     for n_steps, n_states, n_columns in cells:
         rng = np.random.default_rng(settings.seed)
         transmat = np.where(np.eye(n_states), STAY, (1 - STAY) / (n_states - 1))
@@ -107,8 +116,8 @@ def run(settings: Settings) -> Iterator[Row]:
         problems = list(_problems(states, n_states, n_columns, rng))
         wrong = {name for name, m, X, logs in problems if not is_right(m.fit(X), X, transmat, logs)}
         cell = {"steps": n_steps, "states": n_states, "columns": n_columns}
-        for method in METHODS:
-            calls = {name: partial(getattr(model, method), X) for name, model, X, _ in problems}
+        for method in ("fit", "score", "predict", *[PLAIN_FIT] * settings.full):
+            calls = {name: partial(_method(model, method), X) for name, model, X, _ in problems}
             for name, timing in compare(calls, agree=None, budget=budget, rounds=rounds).items():
                 if name in wrong and timing.status == OK:
                     timing.status = "the fit differs from the truth"
@@ -139,8 +148,8 @@ def section(rows: pd.DataFrame) -> Section:
         blocks=[
             Table(
                 "distributions",
-                "Time with default settings, as a multiple of `GaussianHMM`'s on as many columns. "
-                "A fit includes its search, whose length depends on the data.",
+                "Time as a multiple of `GaussianHMM`'s on as many columns. "
+                "A default fit includes its search, whose length depends on the data.",
                 table,
                 {BASELINE: duration} | dict.fromkeys(ratios, times),
             )

@@ -231,7 +231,7 @@ class Distribution(BaseEstimator):
 
     def _have_collapsed(self) -> np.ndarray:
         logs = np.asarray(self.log_likelihoods(self._probe))  # type: ignore[arg-type]
-        is_broken = ~(logs < np.inf).all(axis=0)
+        is_broken: Any = ~(logs < np.inf).all(axis=0)
         if is_broken.any() or not ((logs > -np.inf) & (logs < _SUSPICIOUS_LOG)).any():
             return is_broken
         return self._spikes(np.full(self.n_components, 1e9))  # in even shares, none of them few

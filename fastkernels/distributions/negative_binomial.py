@@ -52,6 +52,10 @@ class NegativeBinomial(ColumnwiseFamily):
     def expected_values(self) -> np.ndarray:
         return self.means
 
+    @property
+    def row_work(self) -> float:
+        return super().row_work + 80 * (1 + self.n_components) * self.n_features
+
     def limits(self, smooths: bool) -> list[tuple[Any, Any]]:
         return [(_UNSEEN_MEAN, np.inf), (0, 1e6)]
 
