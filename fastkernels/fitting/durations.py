@@ -1,5 +1,7 @@
 """Dwell times of their own distribution, which make a chain semi-Markov."""
 
+from collections.abc import Callable
+from functools import cache
 from itertools import product
 from typing import Any, Self
 
@@ -281,15 +283,19 @@ class DurationTransitions:
             values[self._is_trained] = values.clip(*self._limits[name])[self._is_trained]
 
 
-def _newton_step(objective: Any, point: np.ndarray) -> np.ndarray:
-    """Uphill for each row of `point`, by at most 1 in each column, from a quadratic's fit."""
-    d = point.shape[1]
-    offsets = np.array(list(product((-1.0, 0.0, 1.0), repeat=d)))
+def _newton_step(objective: Callable[[np.ndarray], np.ndarray], point: np.ndarray) -> np.ndarray:
+    """Uphill for each row of `point`, by at most 1 along each axis of its curvature."""
+    offsets, to_derivatives = _stencil(d := point.shape[1])
     values = objective(point + _DIFFERENCE * offsets[:, None])
-    squares = (offsets[:, :, None] * offsets[:, None]).reshape(-1, d * d) / 2
-    terms = np.linalg.pinv(np.column_stack([offsets, squares, np.ones(len(offsets))])) @ (
-        values - values[0]
-    )
-    bends, axes = np.linalg.eigh(terms[d:-1].T.reshape(-1, d, d))
-    along = np.einsum("ida,di->ia", axes, terms[:d]) / (abs(bends) + 1e-300) * _DIFFERENCE
+    derivatives = to_derivatives @ (values - values[0])
+    bends, axes = np.linalg.eigh(derivatives[d:].T.reshape(-1, d, d))
+    along = np.einsum("ida,di->ia", axes, derivatives[:d]) * _DIFFERENCE / (abs(bends) + 1e-200)
     return np.einsum("ida,ia->id", axes, along.clip(-1, 1))
+
+
+@cache
+def _stencil(d: int) -> tuple[np.ndarray, np.ndarray]:
+    """A grid of offsets, and the matrix that turns values there into a gradient and a Hessian."""
+    offsets = np.array(list(product((-1.0, 0.0, 1.0), repeat=d)))
+    squares = (offsets[:, :, None] * offsets[:, None]).reshape(-1, d * d) / 2
+    return offsets, np.linalg.pinv(np.column_stack([offsets, squares, np.ones(len(offsets))]))[:-1]
