@@ -74,6 +74,7 @@ class HMMClassifier(Classifier, Estimator):
         design = template._training_design()
         sequences = self._checked(X, template, design, reset=True)
         sequences.weights = check_weights(sample_weight, len(sequences))
+        sequences.ids = np.arange(len(sequences))  # for messages about one class's sequences
         self.classes_, groups = encode_labels(y, len(sequences))
         self.priors_ = class_priors(self.priors, np.bincount(groups, sequences.weights))
         _share_symbols(template, sequences)
@@ -104,7 +105,7 @@ class HMMClassifier(Classifier, Estimator):
         if hopeless.any():
             raise ValueError(
                 f"No class's model can produce sequence {hopeless.argmax()}. Look for zeros in "
-                "the models' start values, or give them priors above 1."
+                "the models' start values, or for too few steps to reach their end_states."
             )
         joint -= joint.max(axis=1, keepdims=True)
         return joint - np.log(np.exp(joint).sum(axis=1, keepdims=True))

@@ -1,5 +1,6 @@
 """From an estimator's settings to runs of EM, and from the best run to its attributes."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -206,8 +207,9 @@ def _settings_by_state(
 ) -> dict[str, np.ndarray]:
     """The start values and priors that tell the states apart."""
     priors = {name: v for name, v in vars(model).items() if name.endswith(("_prior", "_weight"))}
-    if family := getattr(model, "emissions", None):
-        priors |= {name: getattr(family, name, None) for name in ("prior", "prior_weight")}
+    emissions = getattr(model, "emissions", {})
+    for k, part in enumerate(emissions.values() if isinstance(emissions, Mapping) else [emissions]):
+        priors |= {f"{name} {k}": getattr(part, name, None) for name in ("prior", "prior_weight")}
     settings = priors | {"startprob_": given.start, "transmat_": given.matrix}
     settings |= {"frozen starts": chain.frozen_starts, "frozen rows": chain.frozen_rows}
     settings |= chain.model.values() if chain.model else {}

@@ -102,15 +102,16 @@ def run_possible(
 
     search = run_pass(model, culprit, FILTER, visit=dead_steps, log_entry=options.get("log_entry"))
     step = min(search.total, default=0)
+    name = number if sequences.ids is None else sequences.ids[number]
     if (
         culprit.ends is not None
         and run_pass(model, culprit.replace(ends=None), mode).scores > -np.inf
     ):
         raise ValueError(
-            f"The model cannot produce sequence {number}: no path of {last - first} step(s) ends "
+            f"The model cannot produce sequence {name}: no path of {last - first} step(s) ends "
             f"in one of the end_states {culprit.ends.nonzero()[0].tolist()}."
         )
-    raise impossible_step(int(number), earlier_steps + step, culprit.states is not None)
+    raise impossible_step(name, earlier_steps + step, culprit.states is not None)
 
 
 def check_columns(n_columns: int, emissions: Emissions) -> None:
@@ -118,7 +119,7 @@ def check_columns(n_columns: int, emissions: Emissions) -> None:
         raise ValueError(f"X has {n_columns} features, but the model has {emissions.n_features}.")
 
 
-def impossible_step(sequence: int, step: int, has_states: bool = False) -> ValueError:
+def impossible_step(sequence: object, step: int, has_states: bool = False) -> ValueError:
     agreeing = " and that agrees with the given states" * has_states
     return ValueError(
         f"The model cannot produce sequence {sequence}: at step {step}, no state that can be "

@@ -36,7 +36,8 @@ viterbi_paths = partial(_for_each_step, VITERBI)
 
 def filtered(model: Prepared, sequences: Sequences) -> Answers:
     """A filter does not know which step is the last, so it knows no end states."""
-    return _for_each_step(FILTER, model, sequences.replace(ends=None))
+    unended = sequences if sequences.ends is None else sequences.replace(ends=None)
+    return _for_each_step(FILTER, model, unended)
 
 
 def predicted(model: Prepared, sequences: Sequences) -> Answers:

@@ -9,15 +9,18 @@ from fastkernels.engine.sequences import Sequences
 
 def stretches(sequences: Sequences, places: list[slice]) -> Sequences:
     """Each place begins a sequence, and so do those that begin within it. They may end anywhere."""
-    parts = []
-    for rows in places:
-        inner = sequences.beginning_in(rows.start + 1, rows.stop)
-        bounds = np.concatenate([[rows.start], sequences.bounds[inner], [rows.stop]]) - rows.start
-        part = Sequences(sequences.X[rows], bounds, _of(sequences.states, rows), sequences.n_jobs)
-        part.covariates = _of(sequences.covariates, rows)
-        part.weights = _of(sequences.weights, slice(inner.start - 1, inner.stop))
-        parts.append(part)
-    return joined(parts)
+    edges, owners = [0], list[int]()
+    inner = sequences.bounds.searchsorted([(rows.start + 1, rows.stop) for rows in places])
+    for rows, (low, high) in zip(places, inner.tolist(), strict=True):
+        shift = edges[-1] - rows.start
+        edges += [edge + shift for edge in (*sequences.bounds[low:high].tolist(), rows.stop)]
+        owners += range(low - 1, high)
+    X, states = (_rows_of(values, places) for values in (sequences.X, sequences.states))
+    weights = None if sequences.weights is None else sequences.weights[owners]
+    return sequences.replace(
+        X=X, bounds=np.array(edges), states=states, weights=weights, ends=None, ids=None,
+        covariates=_rows_of(sequences.covariates, places),
+    )  # fmt: skip
 
 
 def joined(parts: list[Sequences]) -> Sequences:
@@ -30,8 +33,10 @@ def joined(parts: list[Sequences]) -> Sequences:
         if getattr(parts[0], name) is not None
     }
     bounds = np.append(0, np.concatenate([np.diff(part.bounds) for part in parts]).cumsum())
-    return parts[0].replace(bounds=bounds, **fields)
+    return parts[0].replace(bounds=bounds, ids=None, **fields)
 
 
-def _of(values: Any, chosen: slice) -> Any:
-    return None if values is None else values[chosen]
+def _rows_of(values: Any, places: list[slice]) -> Any:
+    if values is None:
+        return None
+    return values[places[0]] if len(places) == 1 else np.concatenate([values[p] for p in places])

@@ -130,6 +130,8 @@ def test_a_classifier_passes_end_states_on():
     ramp = np.linspace(0, 1, 20)[:, None]
     template = GaussianHMM(3, topology="left-right", end_states=[2])
     classifier = HMMClassifier(template).fit([ramp, ramp[::-1]], ["up", "down"])
+    with pytest.raises(ValueError, match="sequence 2: no path of 2 step"):
+        clone(classifier).fit([ramp, ramp[::-1], ramp[:2]], ["up", "down", "up"])
     scores = classifier.log_likelihoods([ramp[:6]])[0]
     assert_allclose(scores, [model.score(ramp[:6]) for model in classifier.models_])
     assert scores[1] < classifier.models_[1].set_params(end_states=None).score(ramp[:6]) - 1
