@@ -11,7 +11,6 @@ import pandas as pd
 
 from fastkernels import BayesianGaussianMixture, MultinomialHMM, vhmm
 
-
 from ..report import Headline, Section, Table, Target, duration, geometric_mean, times
 from ..settings import OURS, Row, Settings
 from ..speedups import slower

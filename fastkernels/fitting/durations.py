@@ -98,7 +98,7 @@ class Durations(TransitionModel):
         return self.sized(len(next(iter(self.values().values()))))
 
     def sized(self, n_states: int) -> Self:
-        own, twin = [*self.ranges, *["longest"] * (self.family == "free")], self.replace()
+        own, twin = ("longest", "hazards") if self.family == "free" else self.ranges, self.replace()
         for name in ("longest", "rates", "dispersions", "hazards"):
             if getattr(self, name) is not None and name not in own:
                 raise ValueError(f"Durations of the family {self.family!r} take no {name}.")
@@ -163,12 +163,12 @@ class Durations(TransitionModel):
         values = {
             name: guesses[name] if v is None else v.copy() for name, v in self.values().items()
         }
-        return DurationTransitions(
-            self.replace(**values), start, where_stays_lead(matrix), settings, size
-        )
+        model = self.replace(**values)
+        return DurationTransitions(model, start, where_stays_lead(matrix), settings, size)
 
 
 def where_stays_lead(matrix: np.ndarray) -> np.ndarray:
+    """A plain chain's moves, given that it leaves. A state that it never leaves leads to itself."""
     moves = matrix * (1 - np.eye(len(matrix)))
     moves += np.diag(~moves.any(axis=1))
     return moves / moves.sum(axis=1, keepdims=True)
@@ -213,16 +213,13 @@ class DurationTransitions:
         settings: ChainSettings,
         size: DataSize,
     ) -> None:
-        self.model, (self.start, self.moves) = (
-            model,
-            Transitions.create(start, matrix, settings, size),
-        )
+        self.model = model
+        self.start, self.moves = Transitions.create(start, matrix, settings, size)
         self._is_trained = settings.trains_transitions & (matrix.diagonal() == 0)
         self._limits: dict[str, Any] = dict(_LIMITS)
         if model.family == "free":
-            floor = settings.smooths * unseen_probability(
-                settings.counted(size).n_steps / len(start), 2
-            )
+            n_steps = settings.counted(size).n_steps / len(start)
+            floor = settings.smooths * unseen_probability(n_steps, 2)
             lowest = np.minimum(model.hazards, floor)
             lowest[:, -1] = lowest[:, -1].clip(_LOWEST_LAST_HAZARD)
             self._limits["hazards"] = lowest, np.maximum(model.hazards, 1 - floor)
@@ -264,16 +261,14 @@ class DurationTransitions:
             logs = _count_logs(ages.shape[2], *np.exp(points).transpose(2, 0, 1))
             return np.einsum("kpia,kia->pi", logs, ages)
 
-        trials = (point + _STEP_LENGTHS[:, None, None] * _newton_step(objective, point)).clip(
-            lowest, highest
-        )
+        steps = _STEP_LENGTHS[:, None, None] * _newton_step(objective, point)
+        trials = (point + steps).clip(lowest, highest)
         best = np.exp(trials[objective(trials).argmax(axis=0), np.arange(len(point))])
         for array, values in zip(arrays.values(), best.T, strict=True):
             array[self._is_trained] = values[self._is_trained]
 
     def trained(self) -> list[Parameter]:
-        units = {name: 1.0 if name != "rates" else v + 1 for name, v in self.model.values().items()}
-        own = [Parameter(v, units[name], True) for name, v in self.model.values().items()]
+        own = [Parameter(values, 1 + values, True) for values in self.model.values().values()]
         return Transitions(self.start, self.moves).trained() + own
 
     def project(self) -> None:

@@ -10,6 +10,7 @@ from fastkernels.distributions.dirichlet import UNSEEN_COUNT
 from fastkernels.engine.blocks import Data, split_rows
 from fastkernels.engine.checks import check_shape
 from fastkernels.engine.em import Parameter
+from fastkernels.engine.memory import check_memory
 from fastkernels.engine.sequences import DataSize, Sequences
 from fastkernels.fitting.transitions import ChainSettings, TransitionModel, Transitions
 from fastkernels.trellis.chain import log_of
@@ -148,9 +149,10 @@ class LogisticTransitions:
     ) -> None:
         self.model, plain = model, Transitions.create(start, matrix, settings, size)
         self.start, self.moves = plain.start, plain.moves._replace(floor=np.zeros(matrix.shape))
-        is_free = (
-            ~model.fixed(matrix)["slopes"][:, :, 0] & settings.trained_rows(len(matrix))[:, None]
-        )
+        n, _, count = model.slopes.shape
+        n_values = n * (n * (1 + count)) ** 2 + n * n * min(size.n_steps, _SAMPLED_STEPS)
+        check_memory(48 * n_values, f"Fitting Logistic to {n} states and {count} covariate(s)")
+        is_free = ~model.fixed(matrix)["slopes"][:, :, 0] & settings.trained_rows(n)[:, None]
         # Moves imagined evenly over all the steps keep separated data from infinite slopes.
         prior = settings.transition_prior
         imagined = settings.smooths * UNSEEN_COUNT if prior is None else np.maximum(prior - 1, 0)

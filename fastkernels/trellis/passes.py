@@ -103,10 +103,8 @@ def run_possible(
     search = run_pass(model, culprit, FILTER, visit=dead_steps, log_entry=options.get("log_entry"))
     step = min(search.total, default=0)
     name = number if sequences.ids is None else sequences.ids[number]
-    if (
-        culprit.ends is not None
-        and run_pass(model, culprit.replace(ends=None), mode).scores > -np.inf
-    ):
+    unended = culprit.replace(ends=None)
+    if culprit.ends is not None and run_pass(model, unended, mode).scores[0] > -np.inf:
         raise ValueError(
             f"The model cannot produce sequence {name}: no path of {last - first} step(s) ends "
             f"in one of the end_states {culprit.ends.nonzero()[0].tolist()}."

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastkernels.compiled.trellis.choices import NEGLIGIBLE_LOG
 from fastkernels.compiled.trellis.dispatch import KernelCall
 from fastkernels.compiled.trellis.pieces import FILTER, SCORE, VITERBI
 from fastkernels.compiled.trellis.stays import (
     ENDS,
     ENTERED,
+    LASTS,
     LEAVING,
     OPEN,
     SPARE_STEPS,
@@ -128,7 +130,10 @@ class SemiMarkovChain(Chain):
         check_memory(48 * n_sequences * n_steps, "The sample")
         visited = self._moves.draw(n_sequences, n_steps, rng, first)  # enough, if all are short
         lengths, uniforms = np.empty_like(visited), rng.random(visited.shape)
-        for state, log_ends in enumerate(self._log_ages(n_steps)[ENDS]):
+        ages = self._log_ages(_FEWEST_AGES)
+        while ages[LASTS, :, -1].max() > NEGLIGIBLE_LOG and ages.shape[2] < n_steps:
+            ages = self._log_ages(min(_GROWTH * ages.shape[2], n_steps))
+        for state, log_ends in enumerate(ages[ENDS]):
             is_own = visited == state
             lengths[is_own] = 1 + np.exp(log_ends).cumsum().searchsorted(uniforms[is_own], "right")
         lengths = np.diff(np.minimum(lengths.cumsum(axis=1), n_steps), prepend=0)

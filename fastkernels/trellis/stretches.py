@@ -13,7 +13,9 @@ def stretches(sequences: Sequences, places: list[slice]) -> Sequences:
     inner = sequences.bounds.searchsorted([(rows.start + 1, rows.stop) for rows in places])
     for rows, (low, high) in zip(places, inner.tolist(), strict=True):
         shift = edges[-1] - rows.start
-        edges += [edge + shift for edge in (*sequences.bounds[low:high].tolist(), rows.stop)]
+        if high > low:
+            edges += (sequences.bounds[low:high] + shift).tolist()
+        edges.append(rows.stop + shift)
         owners += range(low - 1, high)
     X, states = (_rows_of(values, places) for values in (sequences.X, sequences.states))
     weights = None if sequences.weights is None else sequences.weights[owners]

@@ -44,7 +44,9 @@ class VariationalTraining:
     def _is_even(self, name: str) -> bool:
         n, is_of_chain = self.model.n_components, name.startswith(("startprob", "transmat"))
         shape = (n, n) if name.startswith("transmat") else (n,)
-        return is_of_chain and not tells_states_apart(name, check_shape(name, self.given[name], shape), n)
+        return is_of_chain and not tells_states_apart(
+            name, check_shape(name, self.given[name], shape), n
+        )
 
     def _runs(self, blank: HMMPosterior, task: VariationalTask) -> list[Any]:
         model, settings = self.model, SearchSettings.of(self.model, self.model.n_iter)

@@ -41,7 +41,9 @@ def simulate(kind, n=900, seed=0):
 
 
 def bounds_of(model):
-    return np.array(getattr(model, "history_", None) if hasattr(model, "transmat_") else model.lower_bounds_)
+    return np.array(
+        getattr(model, "history_", None) if hasattr(model, "transmat_") else model.lower_bounds_
+    )
 
 
 def n_used(model):
@@ -64,7 +66,9 @@ def test_dirichlet_terms_match_scipy(rng):
     assert_allclose(expected, np.exp(logs), 1e-11)
     entropy = sum(stats.dirichlet(row).entropy() for row in posterior)
     assert_allclose(divergence, -entropy - ((prior - 1) * logs).sum(), 1e-8)
-    assert_allclose(dirichlet_normalizer(prior), 5 * (11 * special.gammaln(0.3) - special.gammaln(3.3)))
+    assert_allclose(
+        dirichlet_normalizer(prior), 5 * (11 * special.gammaln(0.3) - special.gammaln(3.3))
+    )
 
 
 @each_model
@@ -223,7 +227,10 @@ def test_as_the_models_of_a_classifier():
     ("model", "message"),
     [
         (BayesianGaussianMixture(covariance_type="VVE"), "covariance_type must be one of"),
-        (BayesianGaussianMixture(weight_concentration_prior=0), "weight_concentration_prior should"),
+        (
+            BayesianGaussianMixture(weight_concentration_prior=0),
+            "weight_concentration_prior should",
+        ),
         (BayesianGaussianMixture(degrees_of_freedom_prior=1), "should be greater than 1"),
         (BayesianGaussianMixture(covariance_prior=[[1, 2], [2, 1]]), "covariance_prior must be"),
         (BayesianGaussianMixture(mean_prior=[0, 0, 0]), "mean_prior should have the shape"),

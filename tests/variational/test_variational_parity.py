@@ -12,7 +12,6 @@ from fastkernels import BayesianGaussianMixture, vhmm
 from fastkernels.fitting.variational import hmm as hmm_fitting
 from fastkernels.fitting.variational import mixture as mixture_fitting
 
-
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 each_type = pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
 LENGTHS = [150, 1, 90, 59]
