@@ -9,6 +9,7 @@ from fastkernels.compiled.em.conjugate import Pseudocounts
 from fastkernels.distributions.base import TrainingData
 from fastkernels.engine.blocks import Data
 from fastkernels.engine.checks import check_prior
+from fastkernels.engine.estimator import check_fitted
 from fastkernels.fitting.variational.hmm import HMMPosterior
 from fastkernels.fitting.variational.interface import check_above, not_offered
 from fastkernels.fitting.variational.posteriors import pseudocounts
@@ -68,6 +69,7 @@ class VariationalBaseHMM(BaseHMM):
 
     @property
     def unused_states_(self) -> np.ndarray:
+        check_fitted(self, "_occupancy")
         return np.flatnonzero(self._occupancy <= UNUSED_BELOW_ROWS)
 
     @property

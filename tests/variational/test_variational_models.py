@@ -120,6 +120,12 @@ def test_constant_and_collinear_columns_change_nothing(kind):
 
 
 @each_gaussian_model
+def test_no_component_clings_to_a_rounded_value(kind):
+    X, _ = simulate(kind)
+    assert n_used(kind(8, random_state=0).fit((X / 1.5).round())) == 3
+
+
+@each_gaussian_model
 def test_missing_values_are_integrated_out(kind, rng, by_blocks):
     X, _ = simulate(kind)
     gappy = np.where(rng.random(X.shape) < 0.15, np.nan, X)

@@ -45,7 +45,7 @@ _RARE_MOVES = 0.02  # of the moves in a start, spread over all pairs of states i
 class HMMPosterior(NamedTuple):
     start: Pseudocounts
     moves: Pseudocounts
-    states: GaussianPosterior | SymbolPosterior
+    components: GaussianPosterior | SymbolPosterior
 
     def scaled(self, factor: float) -> Self:
         start, moves, states = self
@@ -63,11 +63,11 @@ class HMMPosterior(NamedTuple):
         start, moves = scaled(self.start, 1), scaled(self.moves, 1)
         count(start, n_sequences * shares)
         count(moves, flows)
-        return type(self)(start, moves, self.states.fitted(sample.X, weighted))
+        return type(self)(start, moves, self.components.fitted(sample.X, weighted))
 
     def prior_normalizer(self) -> float:
         of_chain = dirichlet_normalizer(self.start.prior) + dirichlet_normalizer(self.moves.prior)
-        return of_chain + self.states.prior_normalizer()
+        return of_chain + self.components.prior_normalizer()
 
 
 class VariationalTask(NamedTuple):
@@ -81,7 +81,7 @@ class VariationalTask(NamedTuple):
 
     @classmethod
     def of(cls, posterior: HMMPosterior, data: Any, size: DataSize, implementation: str) -> Self:
-        family = posterior.states.family
+        family = posterior.components.family
         is_small = (
             isinstance(data, Sequences)
             and data.states is data.weights is data.ends is None
@@ -152,11 +152,11 @@ class VariationalHMMRun(VariationalRun):
     def parameters(self) -> list[Parameter]:
         unit = self.task.size.n_steps / len(self.posterior.moves.prior)
         counted = [Parameter(table.posterior, unit, True) for table in self._tables]
-        return counted + self.posterior.states.trained()
+        return counted + self.posterior.components.trained()
 
     def project(self, strictly: bool) -> bool:
         keep_above_priors(self._tables)
-        return self.posterior.states.project(strictly)
+        return self.posterior.components.project(strictly)
 
 
 class _HMMProblem:
@@ -165,7 +165,7 @@ class _HMMProblem:
     prefers_order = False
 
     def __init__(self, blank: HMMPosterior, whole: VariationalTask, sequences: Sequences) -> None:
-        self.blank, self.family, size = blank, blank.states.family, DataSize.of(sequences)
+        self.blank, self.family, size = blank, blank.components.family, DataSize.of(sequences)
         if size.n_steps < (n := self.family.n_components):
             raise ValueError(f"X has {size.n_steps} step(s), too few for n_components={n}.")
         # Large data has kernels of its own, and a first call should not wait for both kinds.
@@ -209,7 +209,7 @@ class _HMMProblem:
     def starts(self, settings: SearchSettings) -> Iterator[HMMPosterior]:
         for labels in self._labellings(settings.rng):
             start = self.fitted(memberships_of(labels, self.family.n_components))
-            if isinstance(start.states, SymbolPosterior):
+            if isinstance(start.components, SymbolPosterior):
                 self._sort_symbols(start, min(_SORTING_ITERATIONS, settings.max_iter // 2))
             yield start
 
@@ -218,10 +218,10 @@ class _HMMProblem:
 
         exp ψ(α + ½) is about α, so half a count more makes the E-step an ordinary one.
         """
-        (table,) = start.states.tables
+        (table,) = start.components.tables
         states = SymbolPosterior(self.family, table._replace(prior=table.prior + 0.5))
         table.posterior[:] += 0.5
-        run = self.run_of(start._replace(states=states))
+        run = self.run_of(start._replace(components=states))
         train([run.begin(n_iter, run.negligible_gain(), looks_ahead=True)])
         np.maximum(table.posterior - 0.5, table.prior, out=table.posterior)
 
@@ -245,7 +245,7 @@ def guess_posteriors(
 ) -> list[HMMPosterior]:
     """Ordinary starts; or if none is asked for, one whose states are all alike."""
     guess = partial(_guesses, blank, task._replace(data=None), n_starts, settings)
-    return on_excerpt(task.data, task.size, blank.states.family, guess)
+    return on_excerpt(task.data, task.size, blank.components.family, guess)
 
 
 def _guesses(
@@ -266,7 +266,7 @@ def search_posteriors(
 ) -> list[HMMPosterior]:
     """Starts for all the data, the likeliest winner first."""
     find = partial(_finalists, blank, task._replace(data=None), settings)
-    return on_excerpt(task.data, task.size, blank.states.family, find)
+    return on_excerpt(task.data, task.size, blank.components.family, find)
 
 
 def _finalists(

@@ -34,6 +34,9 @@ from fastkernels.gaussians.densities import Densities
 from fastkernels.gaussians.parameters import Gaussians, check_covariances
 from fastkernels.trellis.emissions import Emissions
 
+# In squared steps of rounding. Under 1 / 2π, a Gaussian gives a value more than all the probability.
+_THINNEST_VARIANCE = 0.2
+
 
 def pseudocounts(prior: Any, posterior: Any = None, is_trained: bool = True) -> Pseudocounts:
     """From copies. Without a posterior, nothing has been counted yet."""
@@ -156,6 +159,17 @@ class GaussianPosterior:
     def n_parameters(self) -> int:
         return self.family.n_parameters()
 
+    def unearned(self) -> float:
+        """The part of the bound that is owed to Gaussians thinner than the data's rounding."""
+        family, (betas, _) = self.family, self.tables
+        factors, steps = (
+            family.gaussians.factors,
+            family.structure.pooled(family.columns.resolution),
+        )
+        precisions = (factors**2).sum(axis=2) if factors.shape[1] > 1 else factors[:, 0] ** 2
+        excess = np.log(np.maximum(precisions * steps**2 * _THINNEST_VARIANCE, 1)).mean(axis=1) / 2
+        return float(((betas.posterior - betas.prior) * excess).sum()) * family.n_features
+
     def normalizer(self) -> float:
         (betas, dofs, copies, _), factors = self.wisharts, self.family.gaussians.factors
         d = self.family.n_features
@@ -209,6 +223,9 @@ class SymbolPosterior:
 
     def n_parameters(self) -> int:
         return self.table.prior.size - len(self.table.prior)
+
+    def unearned(self) -> float:
+        return 0.0
 
     def prior_normalizer(self) -> float:
         return dirichlet_normalizer(self.table.prior)

@@ -42,6 +42,11 @@ class VariationalRun(Run):
     def bound(self) -> float:
         return float(self.objectives[0])
 
+    @property
+    def earned(self) -> float:
+        """The bound, without what a component gains by clinging to one rounded value."""
+        return self.bound - self.posterior.components.unearned()
+
 
 class VariationalProblem(Protocol):
     """A model to fit to a sample."""
@@ -102,8 +107,8 @@ class VariationalSearch:
         with progress_bar("Searching", self.settings.verbose) as self._bar:
             for start in islice(problem.starts(self.settings), problem.most_starts):
                 run = self._improved(self._trained(problem.run_of(start), self._draft_limit))
-                runs = sorted([*runs, run], key=lambda one: -one.bound)
-                n_alike = sum(other.bound > runs[0].bound - _AS_GOOD for other in runs)
+                runs = sorted([*runs, run], key=lambda one: -one.earned)
+                n_alike = sum(other.earned > runs[0].earned - _AS_GOOD for other in runs)
                 if self._is_spent(run) or (n_alike > 1 and 2 * len(runs) >= problem.most_starts):
                     break
         return runs[0]
@@ -126,8 +131,8 @@ class VariationalSearch:
                 memberships = np.zeros((len(used), problem.family.n_components))
                 memberships[:, : used.shape[1]] = used
                 other = problem.run_of(problem.fitted(memberships))
-                self._trained(other, self._draft_limit if is_draft else most, run.bound)
-                if other.bound > run.bound + _BETTER:
+                self._trained(other, self._draft_limit if is_draft else most, run.earned)
+                if other.earned > run.earned + _BETTER:
                     run = other
                     break
             else:
@@ -160,8 +165,8 @@ def best_on_all(finalists: list[Any], settings: SearchSettings) -> VariationalRu
     best, rival = finalists[0], -np.inf
     for run in finalists if len(finalists) > 1 else ():
         train([_begin(run, settings.max_iter, rival)], settings.n_jobs, settings.verbose)
-        if run.bound > rival:
-            best, rival = run, run.bound
+        if run.earned > rival:
+            best, rival = run, run.earned
     return best
 
 
