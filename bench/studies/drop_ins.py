@@ -178,7 +178,8 @@ def section(rows: pd.DataFrame) -> Section:
         "Variational models and counts",
         findings=[
             f"{name} runs at {times(geometric_mean(part))} the speed of its peer (geometric mean), "
-            f"and at {times(part.min())} in its lowest case."
+            f"and at {times(part.min())} in its lowest case. Its fits alone average "
+            f"{times(geometric_mean(part.filter(like='.fit,')))}."
             for name, part in by_model.items()
         ],
         targets=targets,

@@ -170,11 +170,8 @@ class _HMMProblem:
             raise ValueError(f"X has {size.n_steps} step(s), too few for n_components={n}.")
         # Large data has kernels of its own, and a first call should not wait for both kinds.
         self.task = whole._replace(data=sequences, size=size, implementation="scaling")
-        self.share, weights = (
-            size.n_steps / whole.size.n_steps,
-            step_weights(sequences, 0, size.n_steps),
-        )
-        self.weights = weights / weights.mean()
+        weights = step_weights(sequences, 0, size.n_steps)
+        self.share, self.weights = size.n_steps / whole.size.n_steps, weights / weights.mean()
         self.most_starts = 4 if self.family.looks_gaussian else 6
         X, bounds = kernel_input(sequences.X[:], np.float64), np.array([0, size.n_steps])
         self.sample = Sample(X, kernel_input(weights), bounds, self.share < 1, sequences.states)
@@ -186,25 +183,20 @@ class _HMMProblem:
 
     def _labellings(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """By turns from the steps alone, and from their neighbourhoods."""
-        family, sample = self.family, self.sample
-        by_kmeans = partial(sample.labels, family.n_components, rng, family.coordinates(sample.X))
+        family, sample, n = self.family, self.sample, self.family.n_components
         if family.looks_gaussian:
-            yield by_kmeans(family.columns)
+            yield sample.labels(n, rng, sample.X, family.columns)
         while sample.known is not None:
-            yield by_kmeans()
-        partitions = self._partitions
-        static = partitions.of_any_order(rng)
-        for width in cycle(_WIDTHS):
-            width = min(width, len(sample.X) // (2 * family.n_components))
+            yield sample.labels(n, rng, family.coordinates(sample.X))
+        partitions, points = self._partitions, self._partitions.points
+        static, widest = partitions.of_any_order(rng), len(points) // (2 * n)
+        for turn, width in enumerate(min(width, widest) for width in cycle(_WIDTHS)):
             if width > 1:
                 yield partitions.clustered(partitions.over_time(width, family.has_spread), rng)
-            if (
-                not family.looks_gaussian and width in _WIDTHS[::2]
-            ):  # by a symbol and the one before
-                points = partitions.points
-                yield partitions.clustered(np.hstack([points, np.roll(points, 1, axis=0)]), rng)
-            else:
+            if family.looks_gaussian or turn % 2:
                 yield next(static)
+            else:  # by each symbol and the one before it
+                yield partitions.clustered(np.hstack([points, np.roll(points, 1, axis=0)]), rng)
 
     def starts(self, settings: SearchSettings) -> Iterator[HMMPosterior]:
         for labels in self._labellings(settings.rng):

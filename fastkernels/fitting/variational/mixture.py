@@ -30,6 +30,7 @@ from fastkernels.gaussians.sample import on_sample
 from fastkernels.gaussians.starts import choose_centres, nearest
 
 _SEARCHED_ROWS, _SEARCHED_ROWS_EACH = 6000, 300  # in all, or if that is more, for each component
+_MOST_MEMBERSHIPS = 1 << 21
 
 
 class MixturePosterior(NamedTuple):
@@ -176,8 +177,9 @@ def search_posteriors(
 ) -> list[MixturePosterior]:
     """Starts for all the data, the likeliest winner first."""
     family, find = blank.components.family, partial(_finalists, blank, task.sizes.item(), settings)
-    n_rows = max(_SEARCHED_ROWS, _SEARCHED_ROWS_EACH * family.n_components)
-    return on_sample(task.data, task.sizes, family.n_features, family.n_components, find, n_rows)
+    n = family.n_components
+    n_rows = max(_SEARCHED_ROWS, min(_SEARCHED_ROWS_EACH * n, _MOST_MEMBERSHIPS // n))
+    return on_sample(task.data, task.sizes, family.n_features, n, find, n_rows)
 
 
 def _finalists(

@@ -34,7 +34,7 @@ from fastkernels.gaussians.densities import Densities
 from fastkernels.gaussians.parameters import Gaussians, check_covariances
 from fastkernels.trellis.emissions import Emissions
 
-# In squared steps of rounding. Under 1 / 2π, a Gaussian gives a value more than all the probability.
+# In squared steps of rounding. Under 1 / 2π, a Gaussian gives one value a probability over 1.
 _THINNEST_VARIANCE = 0.2
 
 
