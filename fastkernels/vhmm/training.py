@@ -71,7 +71,9 @@ class VariationalTraining:
                 shares = check_probabilities(f"{stem}_", given[f"{stem}_"], values[name].shape)
                 counts = values[name].sum(axis=-1, keepdims=True)
                 values[name] = values[f"{stem}_prior_"] + counts * shares
-        return model._posterior(values, self.rows, is_blank=False)
+        posterior = model._posterior(values, self.rows, is_blank=False)
+        posterior.components.family.columns = guess.components.family.columns
+        return posterior
 
     def finish(self) -> None:
         """Give the model what the best run has learned."""

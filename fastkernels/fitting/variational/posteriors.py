@@ -161,11 +161,8 @@ class GaussianPosterior:
 
     def unearned(self) -> float:
         """The part of the bound that is owed to Gaussians thinner than the data's rounding."""
-        family, (betas, _) = self.family, self.tables
-        factors, steps = (
-            family.gaussians.factors,
-            family.structure.pooled(family.columns.resolution),
-        )
+        family, (betas, _), factors = self.family, self.tables, self.family.gaussians.factors
+        steps = family.structure.pooled(family.columns.resolution)
         precisions = (factors**2).sum(axis=2) if factors.shape[1] > 1 else factors[:, 0] ** 2
         excess = np.log(np.maximum(precisions * steps**2 * _THINNEST_VARIANCE, 1)).mean(axis=1) / 2
         return float(((betas.posterior - betas.prior) * excess).sum()) * family.n_features
