@@ -1,6 +1,7 @@
 """`partial_fit` for every kind of HMM, and for mixtures of any family."""
 
 import pickle
+from pathlib import Path
 
 import dask.bag
 import numpy as np
@@ -205,3 +206,15 @@ def test_a_column_that_a_batch_lacks_keeps_its_parameters():
     for name, values in before.items():
         for parameter, array in values.items():
             assert_allclose(getattr(model.emissions_[name], parameter), array)
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize(
+    "name", ["GaussianMixture", "GaussianHMM", "GMMHMM", "CategoricalHMM", "PoissonHMM"]
+)
+def test_a_model_from_the_first_release_continues(name):
+    path = Path(__file__).parents[1] / "model_files" / "pickles-0.1.0" / f"{name}.pickle"
+    for model, _ in pickle.loads(path.read_bytes()):
+        X = model.set_params(random_state=0).sample(300)[0]
+        before = model.score(X)
+        assert before < model.partial_fit(X).score(X) < before + 0.2 * abs(before)

@@ -183,3 +183,12 @@ def test_a_list_of_utterances_is_its_frames():
     assert classifier.score(utterances, labels) == 1
     totals = np.exp(classifier.class_log_likelihoods(X[:7]).sum(axis=0)) * classifier.priors_
     assert_allclose(classifier.predict_proba(utterances)[0], totals / totals.sum())
+
+
+def test_utterances_that_are_too_large_to_join(monkeypatch):
+    X = three_classes()[0]
+    expected = GaussianMixture(3, random_state=0).fit(X).partial_fit(X).adapt(X).score_samples(X)
+    monkeypatch.setattr("fastkernels.engine.sequences.LARGEST_COPY_BYTES", 0)
+    utterances = np.array_split(X, 7)
+    model = GaussianMixture(3, random_state=0).fit(utterances).partial_fit(utterances)
+    assert_allclose(model.adapt(utterances).score_samples(utterances), expected)
