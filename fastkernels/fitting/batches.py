@@ -1,7 +1,7 @@
 """From a user's chunks, of any size, to batches that are large enough to learn from.
 
 Until a batch is full, a model holds its rows and takes the whole step again with each chunk. So
-it is always up to date, and small chunks end where large ones would.
+it is always up to date, and small chunks end about where large ones would.
 """
 
 import zlib
@@ -13,13 +13,13 @@ import numpy as np
 
 from fastkernels.engine.checks import check_number
 
-Columns = dict[str, np.ndarray]  # arrays that join end to end; "X" holds the rows
+Chunk = dict[str, np.ndarray]  # arrays that join end to end; "X" holds the rows
 
 _ROWS_FOR_A_VALUE, _FEWEST_ROWS, _MOST_ROWS = 20, 500, 2000
 _TOTALS = ("n_samples_seen_", "_n_sequences")
 
 
-class Learner(ABC):
+class PartialFit(ABC):
     """One call of a model's `partial_fit`. The model's `_waiting` holds plain values, to be saved.
 
     It has the "recent" rows of an unfinished batch, and the attributes from "before" them. During
@@ -36,7 +36,7 @@ class Learner(ABC):
         """Forget the past."""
 
     @abstractmethod
-    def step(self, data: Any, is_full: bool) -> Columns | None:
+    def step(self, data: Any, is_full: bool) -> Chunk | None:
         """Add a batch to the past. A full one that surprises gives rows drawn from that past."""
 
     @abstractmethod
@@ -48,12 +48,12 @@ class Learner(ABC):
         """The model's arrays."""
 
     @abstractmethod
-    def as_columns(self, data: Any) -> Columns | None:
+    def as_chunk(self, data: Any) -> Chunk | None:
         """None if the rows are not in memory, or too many to copy."""
 
     @abstractmethod
-    def as_data(self, columns: Columns) -> Any:
-        """The inverse of `as_columns`."""
+    def as_data(self, chunk: Chunk) -> Any:
+        """The inverse of `as_chunk`."""
 
     @cached_property
     def n_values(self) -> int:
@@ -65,29 +65,28 @@ class Learner(ABC):
 
     def learn(self, data: Any, is_first: bool) -> None:
         """Take in a checked chunk."""
-        state, chunk = vars(self.model), self.as_columns(data)
+        state, chunk = vars(self.model), self.as_chunk(data)
         waiting = state.pop("_waiting", None)
-        if is_first or (waiting and waiting["mark"] != self._mark()):
-            waiting = None  # the model has been edited, and its rows are part of the past
         if is_first:
             self.fit(data)
             return self._wait(chunk, None, self._learned()) if chunk else None
+        if waiting and waiting["mark"] != self._mark():
+            waiting = None  # the model has been edited, and its rows are part of the past
         if chunk is None:
             self.step(data, is_full=True)
             return None
 
-        early, before = (
-            (waiting["early"], waiting["before"]) if waiting else (None, self._learned())
-        )
-        if waiting and waiting["recent"]:
+        waiting = waiting or {"early": None, "recent": None, "before": self._learned()}
+        early, before = waiting["early"], waiting["before"]
+        if waiting["recent"]:
             data = self.as_data(chunk := _joined(waiting["recent"], chunk))
         if early and _size(chunk) >= min(_size(early), self.batch_size - _size(early)):
             # A fit to few rows is too rough to build on, so start again each time they double.
             self.fit(self.as_data(early := _joined(early, chunk)))
             return self._wait(early, None, self._learned())
         state.update(before)
-        if imagined := self.step(data, is_full=_size(chunk) >= self.batch_size):
-            self._try_afresh(self.as_data(_joined(imagined, chunk)), imagined["weights"].item(0))
+        if replayed := self.step(data, is_full=_size(chunk) >= self.batch_size):
+            self._try_afresh(self.as_data(_joined(replayed, chunk)), replayed["weights"].item(0))
         return self._wait(early, chunk, before)
 
     def _try_afresh(self, data: Any, weight: float) -> None:
@@ -102,7 +101,7 @@ class Learner(ABC):
         else:
             vars(self.model).update({name: stepped[name] for name in _TOTALS if name in stepped})
 
-    def _wait(self, early: Columns | None, recent: Columns | None, before: dict[str, Any]) -> None:
+    def _wait(self, early: Chunk | None, recent: Chunk | None, before: dict[str, Any]) -> None:
         if _size(early) + _size(recent) < self.batch_size:
             rows = {"early": _joined(early), "recent": _joined(recent)}
             self.model._waiting = rows | {"before": before, "mark": self._mark()}
@@ -116,11 +115,11 @@ class Learner(ABC):
         return zlib.crc32(np.concatenate(self.parameters(), axis=None, dtype="<f8").data)
 
 
-def _size(columns: Columns | None) -> int:
-    return len(columns["X"]) if columns else 0
+def _size(chunk: Chunk | None) -> int:
+    return len(chunk["X"]) if chunk else 0
 
 
-def _joined(*parts: Columns | None) -> Columns:
+def _joined(*parts: Chunk | None) -> Chunk:
     """Always a copy, since a user may fill the same array with the next chunk."""
     given = [part for part in parts if part]
     return {name: np.concatenate([part[name] for part in given]) for name in parts[0] or ()}

@@ -5,30 +5,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkernels.distributions.base import Distribution
-from fastkernels.engine.sequences import UNKNOWN
-from fastkernels.fitting.batches import Columns
 from fastkernels.fitting.hmm import HMMRun, HMMTask
 from fastkernels.fitting.hmm_starts import GivenChain
 from fastkernels.fitting.stepwise import (
-    MOST_IMAGINED_ROWS,
     TRUST_IN_THE_PAST,
     averaged,
     averaged_values,
     blended,
     fit_floors_to_model,
-    imagined_rows,
-    in_proportion,
     n_iterations,
     new_shares,
     widen_collapsed,
 )
 
 _POSSIBLE = 1e-12
-_LONGEST_STRETCH = 100
 _FEWEST_STEPS = 30  # in a state, to say anything about its slopes or its dwell times
 
 
-class Past(NamedTuple):
+class HMMPast(NamedTuple):
     """The model of the sequences so far, and their weight."""
 
     distribution: Distribution
@@ -39,7 +33,9 @@ class Past(NamedTuple):
     n_sequences: float
 
 
-def hmm_step(past: Past, task: HMMTask, given: GivenChain) -> tuple[Past, list[float], HMMRun]:
+def hmm_step(
+    past: HMMPast, task: HMMTask, given: GivenChain
+) -> tuple[HMMPast, list[float], HMMRun]:
     """Only the zeros in `given` are for good.
 
     Also gives the batch's log-likelihood at each E-step, and a run that holds its own M-step.
@@ -66,7 +62,7 @@ def hmm_step(past: Past, task: HMMTask, given: GivenChain) -> tuple[Past, list[f
             enough = np.where(steps >= _FEWEST_STEPS * row_mass, steps, 0)
             moves = moves.replace(**averaged_values(moves, found.model, trusted, enough))
         of_starts = new_shares(trust * past.n_sequences, n_sequences)
-        now = Past(
+        now = HMMPast(
             blended(past.distribution, run.distribution, trusted, steps, row_mass),
             averaged(past.start, found.start.values[0], of_starts),
             averaged(past.matrix, found.moves.values, new_shares(trusted, steps)),
@@ -77,27 +73,7 @@ def hmm_step(past: Past, task: HMMTask, given: GivenChain) -> tuple[Past, list[f
     return now, history, run
 
 
-def imagined_sequences(past: Past, row_mass: float, rng: np.random.Generator) -> Columns | None:
-    """A sample that stands for the past. Long sequences are replaced by stretches of them."""
-    mass, start = past.occupancy.sum(), past.start
-    if past.moves or not (length := round(mass / max(past.n_sequences, 1e-300))) > 1:
-        return None
-    if length > _LONGEST_STRETCH:
-        if not start.all():
-            return None
-        length, start = _LONGEST_STRETCH, past.occupancy
-    count = int(min(mass / row_mass, MOST_IMAGINED_ROWS) // length) + 1
-    states, thresholds = [in_proportion(start, count)], past.matrix.cumsum(axis=1)[:, :-1]
-    for draws in rng.random((length - 1, count, 1)):
-        states.append((thresholds[states[-1]] < draws).sum(axis=1))
-    if (X := imagined_rows(past.distribution, np.ravel(states, "F"), rng)) is None:
-        return None
-    weights = np.full(count, row_mass if len(X) <= MOST_IMAGINED_ROWS else mass / len(X))
-    lengths, unknown = np.full(count, length), np.full(len(X), UNKNOWN)
-    return {"X": X, "lengths": lengths, "states": unknown, "weights": weights}
-
-
-def _allowing(past: Past, given: GivenChain) -> Past:
+def _allowing(past: HMMPast, given: GivenChain) -> HMMPast:
     """Known states may do what the earlier ones, being only counted, made impossible."""
     start, matrix = (
         np.maximum(values, _POSSIBLE * (True if allowed is None else np.greater(allowed, 0)))

@@ -46,7 +46,7 @@ class MixtureProblem(Problem):
     ) -> None:
         self.family, self.sample, m, n_rows = family, sample, len(sample.X), whole.n_rows
         self.given_weights, self.earlier_fits = given_weights, earlier_fits
-        self.can_move = given_weights is None and len(family.unset()) == len(family.parameters)
+        self.can_move = given_weights is None and family.is_blank()
         self.can_grow = can_grow and sample.is_partial
         mass, self.dtype = sample.weights.sum(), sample.X.dtype.type
         self.weights = sample.weights * (m / mass)

@@ -1,25 +1,19 @@
-"""A mixture's step on a batch of new rows, in which Gaussians may merge to make room for news."""
+"""A mixture's step on a batch of new rows, in which Gaussians may merge to make room for them."""
 
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import rel_entr
 
 from fastkernels.distributions.normal import Normal
 from fastkernels.distributions.sample import Sample
 from fastkernels.engine.rows import Block
-from fastkernels.fitting.batches import Columns
 from fastkernels.fitting.mixture import MixtureRun, MixtureTask, mixture_run
 from fastkernels.fitting.moments import Moments, disjoint_pairs
 from fastkernels.fitting.stepwise import (
-    MOST_IMAGINED_ROWS,
     MOST_ITERATIONS,
     TRUST_IN_THE_PAST,
     blended,
-    imagined_rows,
-    in_proportion,
-    is_surprising,
     n_iterations,
     widen_collapsed,
 )
@@ -30,7 +24,7 @@ _FEW_ROWS, _SMALL_SHARE = 2, 0.25  # times what a covariance needs, and of the m
 _BY_CHANCE = 2  # for each parameter, on rows that were picked to suit it
 
 
-class Past(NamedTuple):
+class MixturePast(NamedTuple):
     """The model of the rows so far."""
 
     distribution: Any
@@ -38,14 +32,16 @@ class Past(NamedTuple):
     mass: float
 
 
-class Step(NamedTuple):
+class MixtureStep(NamedTuple):
     run: MixtureRun  # with the new parameters
     history: list[float]  # the batch's mean log-likelihood at each E-step
     scored: tuple[Any, np.ndarray]  # the distribution and the weights of the last of them
-    news: tuple[Any, np.ndarray]  # the batch's own M-step after it, and its masses
+    own: tuple[Any, np.ndarray]  # the batch's own M-step after it, and its masses
 
 
-def mixture_step(past: Past, task: MixtureTask, rng: np.random.Generator | None) -> Step:
+def mixture_step(
+    past: MixturePast, task: MixtureTask, rng: np.random.Generator | None
+) -> MixtureStep:
     """With `rng`, Gaussians may be moved to rows that none of them explains."""
     family = past.distribution
     widen_collapsed(family, past.mass * past.weights, task.row_mass)
@@ -58,27 +54,14 @@ def mixture_step(past: Past, task: MixtureTask, rng: np.random.Generator | None)
     step = _iterate(past, past[:2], task, count)
     earlier = _moments(past.distribution, past.mass * past.weights)
     # Would keeping the batch apart from the past gain what some merge loses?
-    if earlier.merging_losses(_moments(*step.news), with_overlap=False).sum() > pairs[2].min():
+    if earlier.merging_losses(_moments(*step.own), with_overlap=False).sum() > pairs[2].min():
         return _rearranged(past, step, task, rng) or step
     return step
 
 
-def imagined_past(past: Past, step: Step, rng: np.random.Generator) -> Columns | None:
-    """A sample of the past, if the batch was a surprise that the step could make no room for."""
-    task, (own, masses) = step.run.task, step.news
-    if isinstance(own, Normal) or len(masses) == 1:
-        return None
-    run = mixture_run(own, masses / masses.sum(), task)
-    gain = (run.iterate(np.ones(1, bool)).item() - step.history[0]) * task.masses.item()
-    gain -= rel_entr(masses, masses.sum() * past.weights).sum()  # other weights need no room
-    if not is_surprising(gain, run.n_parameters(), past.mass, task.row_mass):
-        return None
-    count = int(np.clip(past.mass / task.row_mass, 1, MOST_IMAGINED_ROWS))
-    X = imagined_rows(past.distribution, in_proportion(past.weights, count), rng)
-    return None if X is None else {"X": X, "weights": np.full(count, past.mass / count)}
-
-
-def _without_starved(past: Past, pairs: tuple[np.ndarray, ...], row_mass: float) -> Past:
+def _without_starved(
+    past: MixturePast, pairs: tuple[np.ndarray, ...], row_mass: float
+) -> MixturePast:
     """Gaussians on a few rows, which explain no more than chance would, go to split the largest."""
     normal, masses, (first, second, losses) = past.distribution, past.mass * past.weights, pairs
     few = _FEW_ROWS * (normal.structure.rows_needed(normal.n_features) + 2) * row_mass
@@ -91,7 +74,9 @@ def _without_starved(past: Past, pairs: tuple[np.ndarray, ...], row_mass: float)
     return _as_past(_moments(normal, masses).recycled(kept, freed), past)
 
 
-def _iterate(past: Past, start: tuple[Any, np.ndarray], task: MixtureTask, count: int) -> Step:
+def _iterate(
+    past: MixturePast, start: tuple[Any, np.ndarray], task: MixtureTask, count: int
+) -> MixtureStep:
     history, row_mass = [], task.row_mass
     outlying = past.mass * task.outliers.share if task.outliers else 0.0
     masses = (past.mass - outlying) * past.weights
@@ -100,7 +85,7 @@ def _iterate(past: Past, start: tuple[Any, np.ndarray], task: MixtureTask, count
     for _ in range(count):
         scored, run = start, mixture_run(start[0].copy(), start[1], task)
         history.append(run.iterate(np.ones(1, bool)).item())
-        news = run.distribution, run.masses
+        own = run.distribution, run.masses
         run.distribution = blended(
             past.distribution, run.distribution, trusted, run.masses, row_mass
         )
@@ -109,7 +94,7 @@ def _iterate(past: Past, start: tuple[Any, np.ndarray], task: MixtureTask, count
             mass = task.masses.item()
             run.outlier_share[:] = (outlying + mass * run.outlier_share) / (past.mass + mass)
         start, task = (run.distribution, run.weights[0]), task._replace(outliers=run.outliers)
-    return Step(run, history, scored, news)
+    return MixtureStep(run, history, scored, own)
 
 
 def _moments(normal: Normal, masses: np.ndarray) -> Moments:
@@ -117,8 +102,8 @@ def _moments(normal: Normal, masses: np.ndarray) -> Moments:
 
 
 def _rearranged(
-    past: Past, plain: Step, task: MixtureTask, rng: np.random.Generator
-) -> Step | None:
+    past: MixturePast, plain: MixtureStep, task: MixtureTask, rng: np.random.Generator
+) -> MixtureStep | None:
     """Cluster the batch afresh, and merge its clusters and the past's until few enough are left."""
     normal, n, d = past.distribution, len(past.weights), past.distribution.n_features
     needed = max(_ROWS_FOR_A_DIAGONAL, 2 * d * normal.structure.has_correlations)
@@ -139,16 +124,16 @@ def _rearranged(
     return step if gain > by_chance else None
 
 
-def _objective(earlier: Moments, step: Step) -> float:
+def _objective(earlier: Moments, step: MixtureStep) -> float:
     """The log-likelihood of the batch, less what the earlier rows have lost."""
     batch = step.history[-1] * step.run.task.masses.item()
     return batch - earlier.loss_under(_moments(*step.scored))
 
 
-def _as_past(moments: Moments, like: Past) -> Past:
+def _as_past(moments: Moments, like: MixturePast) -> MixturePast:
     normal, weights = like.distribution, moments.masses / moments.masses.sum()
     gaussians = moments.as_gaussians(normal.gaussians, normal.floor)
-    return Past(normal.replace(gaussians=gaussians), weights, like.mass)
+    return MixturePast(normal.replace(gaussians=gaussians), weights, like.mass)
 
 
 def _clusters(normal: Normal, count: int, rng: np.random.Generator, block: Block) -> Moments:

@@ -18,37 +18,15 @@ from fastkernels.fitting.moments import Moments
 # proportion to their place in the stream, which adds a third to the variance of an estimate.
 TRUST_IN_THE_PAST = 0.5
 MOST_ITERATIONS = 3
-_SMALL_NEWS = 0.05  # of all rows; they move the model too little to be worth a second E-step
+_SMALL_BATCH = 0.05  # of all rows; it moves the model too little to be worth a second E-step
 _AVERAGES = ("means", "rates", "covariances")  # of the rows, and so linear
-_BEYOND_CHANCE, _WORTH_A_CHANGE = 3, 0.02  # in log-likelihood: for a parameter, for a past row
-MOST_IMAGINED_ROWS = 20_000
 _LOG_THIN = np.log(1e-3)
 _FEWEST_ROWS = 3  # beyond a component's parameters for each column
 
 
 def n_iterations(past: float, new: float) -> int:
     """For a batch of this mass."""
-    return MOST_ITERATIONS if new > _SMALL_NEWS * (past + new) else 1
-
-
-def is_surprising(gain: float, n_parameters: int, past: float, row_mass: float) -> bool:
-    """Whether a batch gains so much from its own M-step that the model may need another shape."""
-    return gain > _BEYOND_CHANCE * n_parameters * row_mass + _WORTH_A_CHANGE * past
-
-
-def imagined_rows(family: Distribution, components: np.ndarray, rng: np.random.Generator) -> Any:
-    """A row from each of these components, or None if the family cannot draw by itself."""
-    if family.lags or family.covariates:
-        return None
-    try:
-        return family.emissions().draw(components, rng)
-    except (NotImplementedError, ValueError):
-        return None
-
-
-def in_proportion(shares: np.ndarray, count: int) -> np.ndarray:
-    """So many components. Random ones might leave a rare one out."""
-    return shares.cumsum()[:-1].searchsorted((np.arange(count) + 0.5) / count * shares.sum())
+    return MOST_ITERATIONS if new > _SMALL_BATCH * (past + new) else 1
 
 
 def fit_floors_to_model(family: Distribution) -> None:

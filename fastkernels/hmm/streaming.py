@@ -15,11 +15,11 @@ from fastkernels.engine.estimator import all_or_nothing
 from fastkernels.engine.memory import check_memory
 from fastkernels.engine.rows import LARGEST_COPY_BYTES
 from fastkernels.engine.sequences import UNKNOWN, DataSize, Sequences
-from fastkernels.fitting.batches import Columns, Learner
+from fastkernels.fitting.batches import Chunk, PartialFit
 from fastkernels.fitting.hmm_starts import GivenChain
-from fastkernels.fitting.hmm_steps import Past, hmm_step, imagined_sequences
+from fastkernels.fitting.hmm_steps import HMMPast, hmm_step
+from fastkernels.fitting.replay import is_surprising, replayed_sequences
 from fastkernels.fitting.steps import Steps
-from fastkernels.fitting.stepwise import is_surprising
 from fastkernels.hmm.training import fit_models, hmm_task
 from fastkernels.trellis import queries
 
@@ -54,22 +54,22 @@ class HMMStreaming:
         else:
             data = self._sequences(self._prepared(), *given)
         try:
-            _HMMLearner(self, memory, data).learn(data, is_first)
+            _HMMPartialFit(self, memory, data).learn(data, is_first)
         except ValueError:
             self._name_bad_value(self._untrained(), X, lengths, groups)
             raise
         return self
 
 
-class _HMMLearner(Learner):
-    def __init__(self, model: Any, memory: float | None, chunk: Any) -> None:
+class _HMMPartialFit(PartialFit):
+    def __init__(self, model: Any, memory: float | None, sequences: Any) -> None:
         super().__init__(model, memory)
-        self.chunk = chunk
+        self.sequences = sequences
 
     def fit(self, data: Data) -> None:
         fit_models([self.model], [data], self.model.n_jobs, self.model.verbose)
 
-    def step(self, data: Data, is_full: bool) -> Columns | None:
+    def step(self, data: Data, is_full: bool) -> Chunk | None:
         model, state, n = self.model, vars(self.model), self.model.n_components
         size = DataSize.of(data)
         occupancy = state.get("_occupancy", np.full(n, self.batch_size / n))
@@ -79,7 +79,7 @@ class _HMMLearner(Learner):
             family = _with_new_symbols(family, data, occupancy.mean())
         task = hmm_task(model, data, size, family, smooths=size.n_labelled < size.n_steps)
         moves, remembered = state.get("transitions_"), min(self.memory / occupancy.sum(), 1)
-        past = Past(
+        past = HMMPast(
             family,
             check_probabilities("startprob_", model.startprob_, (n,)),
             check_probabilities("transmat_", model.transmat_, (n, n)),
@@ -109,7 +109,7 @@ class _HMMLearner(Learner):
         gain, row_mass = own.expect()[1].objective - history[0], task.unit_weight
         if not is_surprising(gain, self.n_values, past.occupancy.sum(), row_mass):
             return None
-        return imagined_sequences(past, row_mass, random_generator(model.random_state))
+        return replayed_sequences(past, row_mass, random_generator(model.random_state))
 
     def log_likelihood(self, data: Sequences) -> float:
         scores = queries.scores(self.model._prepared(), data.replace(weights=None))
@@ -121,7 +121,7 @@ class _HMMLearner(Learner):
         arrays = [array for part in parts if part for array in part.values().values()]
         return [model.startprob_, model.transmat_, *arrays]
 
-    def as_columns(self, data: Data) -> Columns | None:
+    def as_chunk(self, data: Data) -> Chunk | None:
         if (
             not isinstance(data, Sequences)
             or 8 * len(data.X) * data.X.shape[1] > LARGEST_COPY_BYTES
@@ -134,14 +134,14 @@ class _HMMLearner(Learner):
             "weights": np.ones(len(data)) if data.weights is None else data.weights,
         } | ({} if data.covariates is None else {"covariates": data.covariates[:]})
 
-    def as_data(self, columns: Columns) -> Sequences:
-        states, weights = columns["states"], columns["weights"]
-        return self.chunk.replace(
-            X=columns["X"],
-            bounds=np.append(0, columns["lengths"].cumsum()),
+    def as_data(self, chunk: Chunk) -> Sequences:
+        states, weights = chunk["states"], chunk["weights"]
+        return self.sequences.replace(
+            X=chunk["X"],
+            bounds=np.append(0, chunk["lengths"].cumsum()),
             states=None if (states == UNKNOWN).all() else states,
             weights=None if (weights == 1).all() else weights,
-            covariates=columns.get("covariates"),
+            covariates=chunk.get("covariates"),
             order=None,
             ids=None,
         )

@@ -106,10 +106,8 @@ class GMMClassifier(Classifier, GaussianModel):
             self.classes_, groups = encode_partial_labels(y, len(rows), self.unlabeled)
             if not (is_labelled := groups < len(self.classes_)).all():
                 whole = mixture_task(self, rows, weights, groups, len(self.classes_) + 1)
-                weights = is_labelled * (
-                    1.0 if weights is None else check_weights(weights, len(rows))
-                )
-                groups = groups * is_labelled
+                weights = 1.0 if weights is None else check_weights(weights, len(rows))
+                weights, groups = is_labelled * weights, is_labelled * groups  # for the start
         task = mixture_task(self, rows, weights, groups, len(self.classes_))
         sizes = task.sizes
         if sizes.min() < self.n_components:

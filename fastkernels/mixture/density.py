@@ -115,7 +115,8 @@ class MixtureDensity(MixtureReading, DensityMixin):
 
         Lower is better. It counts separate clusters, where `bic` counts components.
         """
-        return self.bic(X) - 2 * _total(self._log_certainties, X)[0]
+        bic, n_rows = self.bic(X), 4 * LONG_COLUMN // len(self.weights_)
+        return bic - 2 * _total(self._log_certainties, X, n_rows)[0]
 
     def _log_certainties(self, X: ArrayLike) -> np.ndarray:
         return np.log(self.predict_proba(X).max(axis=1))
@@ -125,10 +126,12 @@ class MixtureDensity(MixtureReading, DensityMixin):
         return -2 * (total - still_unearned(self) * n_rows), n_rows
 
 
-def _total(score: Callable[[Any], np.ndarray], X: Any) -> tuple[float, int]:
-    """With the number of rows. A memory map may have too many to hold a score for each."""
-    if type(X) is np.memmap and len(X) > LONG_COLUMN:
-        spans = (slice(at, at + LONG_COLUMN) for at in range(0, len(X), LONG_COLUMN))
-        return sum(_total(score, X[span])[0] for span in spans), len(X)
+def _total(
+    score: Callable[[Any], np.ndarray], X: Any, most: int = LONG_COLUMN
+) -> tuple[float, int]:
+    """With the number of rows. An array may have too many to hold their results at once."""
+    if isinstance(X, np.ndarray) and X.ndim == 2 and len(X) > most:
+        spans = (slice(at, at + most) for at in range(0, len(X), most))
+        return sum(_total(score, X[span], most)[0] for span in spans), len(X)
     scores = score(X)
     return float(scores.sum(dtype=np.float64)), len(scores)

@@ -139,7 +139,8 @@ class GaussianMixture(MixtureStreaming, GaussianModel):
         start = self._learned(d) if is_warm else self._given(d)
         normal, task = self._constrained(*start, task)
         if self.outliers:
-            task = task._replace(outliers=Outliers.around(task.data, self._outliers(is_warm)))
+            earlier = self._outliers() if is_warm else None
+            task = task._replace(outliers=Outliers.around(task.data, earlier))
         fit = fit_mixtures(self, normal, task, start[0], self.lower_bound_ if is_warm else -np.inf)
         self._keep(fit, task.dtype)
         self._report(fit, task, warns)
@@ -171,8 +172,8 @@ class GaussianMixture(MixtureStreaming, GaussianModel):
         if fit.outliers:
             self.outlier_box_, self.outlier_share_ = fit.outliers
 
-    def _outliers(self, is_wanted: bool = True) -> Outliers | None:
-        if not (is_wanted and "outlier_share_" in self.__dict__):
+    def _outliers(self) -> Outliers | None:
+        if "outlier_share_" not in self.__dict__:
             return None
         return Outliers.checked(self.outlier_box_, self.outlier_share_, np.shape(self.means_)[-1])
 
@@ -198,7 +199,7 @@ class GaussianMixture(MixtureStreaming, GaussianModel):
 
     def _evaluate(self, X: ArrayLike, what: int) -> np.ndarray:
         rows, densities = self._prepare(X)
-        if "outlier_share_" in self.__dict__ and (outliers := self._outliers()):
+        if outliers := self._outliers():
             return outliers.apply(densities, rows, self.n_jobs, what)
         if what == LOG_DENSITIES:
             return densities.apply(rows, self.n_jobs, densities.count, what, True)

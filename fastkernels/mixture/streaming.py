@@ -12,10 +12,11 @@ from fastkernels.distributions.normal import Normal
 from fastkernels.engine.checks import check_choice, check_number, random_generator
 from fastkernels.engine.estimator import all_or_nothing, check_fitted
 from fastkernels.engine.rows import LARGEST_COPY_BYTES, Rows
-from fastkernels.fitting.batches import Columns, Learner
+from fastkernels.fitting.batches import Chunk, PartialFit
 from fastkernels.fitting.mixture import MixtureTask, mixture_run
-from fastkernels.fitting.mixture_steps import Past, imagined_past, mixture_step
+from fastkernels.fitting.mixture_steps import MixturePast, mixture_step
 from fastkernels.fitting.outliers import Outliers
+from fastkernels.fitting.replay import replayed_rows
 from fastkernels.fitting.stepwise import averaged, blended, fit_floors_to_model, new_shares
 from fastkernels.mixture.density import MixtureDensity
 from fastkernels.mixture.training import Fit, check_objectives, mixture_task
@@ -54,7 +55,7 @@ class MixtureStreaming(MixtureDensity):
         """
         is_first = "weights_" not in vars(self)
         rows, weights = self._rows(X, reset=is_first), for_each_frame(sample_weight, X)
-        _MixtureLearner(self, memory).learn(mixture_task(self, rows, weights), is_first)
+        _MixturePartialFit(self, memory).learn(mixture_task(self, rows, weights), is_first)
         return self
 
     def adapt(
@@ -93,12 +94,13 @@ class MixtureStreaming(MixtureDensity):
             run.update_weights(averaged(weights, masses / masses.sum(), new_shares(past, masses)))
         new_weights = run.weights if "weights" in chosen else weights[None]
         fit = Fit(adapted, new_weights, objectives, [objectives], np.zeros(1, bool), task.outliers)
-        shared = {id(vars(self).get(name)): None for name in ("_cache", "_waiting")}
-        twin = copy.deepcopy(self, shared)
-        twin.__dict__.pop("_cache", None)
-        twin._keep(fit, np.result_type(task.dtype, np.asarray(self.weights_)))
-        twin._record(fit, (past + masses).sum().item())
-        return twin
+        (twin := copy.copy(self))._move_to(fit, task, (past + masses).sum().item())
+        return copy.deepcopy(twin)
+
+    def _move_to(self, fit: Fit, task: MixtureTask, n_samples_seen: float) -> None:
+        self.__dict__.pop("_cache", None)  # with the training data that it remembers
+        self._keep(fit, np.result_type(task.dtype, np.asarray(self.weights_)))
+        self._record(fit, n_samples_seen)
 
 
 def _adapted_names(family: Distribution, parameters: Any) -> set[str]:
@@ -116,11 +118,11 @@ def _make_ready(family: Distribution, task: MixtureTask, n_rows: int, n_jobs: in
     fit_floors_to_model(family)
 
 
-class _MixtureLearner(Learner):
+class _MixturePartialFit(PartialFit):
     def fit(self, task: MixtureTask) -> None:
         self.model._fit_task(task, warns=False)
 
-    def step(self, task: MixtureTask, is_full: bool) -> Columns | None:
+    def step(self, task: MixtureTask, is_full: bool) -> Chunk | None:
         model = self.model
         family, weights, task = model._as_it_stands(task)
         if task.outliers:
@@ -129,14 +131,13 @@ class _MixtureLearner(Learner):
         check_number("n_samples_seen_", seen)
         _make_ready(family, task, int(seen) + task.sizes.item(), model.n_jobs)
         rng = random_generator(model.random_state) if is_full else None
-        past = Past(family, weights, min(seen, self.memory))
+        past = MixturePast(family, weights, min(seen, self.memory))
         run, history, *_ = step = mixture_step(past, task, rng)
         check_objectives(objectives := np.array(history), task)
         report = objectives[-1:], [objectives], np.zeros(1, bool)
-        vars(model).pop("_cache", None)
-        model._keep(fit := Fit(run.distribution, run.weights, *report, run.outliers), task.dtype)
-        model._record(fit, seen + task.masses.item())
-        return imagined_past(past, step, rng) if rng else None
+        fit = Fit(run.distribution, run.weights, *report, run.outliers)
+        model._move_to(fit, task, seen + task.masses.item())
+        return replayed_rows(past, step, rng) if rng else None
 
     def log_likelihood(self, task: MixtureTask) -> float:
         family, weights, task = self.model._as_it_stands(task)
@@ -146,13 +147,13 @@ class _MixtureLearner(Learner):
     def parameters(self) -> list[np.ndarray]:
         return self.model._parameter_arrays()
 
-    def as_columns(self, task: MixtureTask) -> Columns | None:
+    def as_chunk(self, task: MixtureTask) -> Chunk | None:
         rows = task.data
         if not isinstance(rows, Rows) or 8 * rows.X.size > LARGEST_COPY_BYTES:
             return None
         weights = np.ones(len(rows.X)) if rows.weights is None else rows.weights
         return {"X": rows.X[:], "weights": weights}
 
-    def as_data(self, columns: Columns) -> MixtureTask:
-        weights = columns["weights"]
-        return mixture_task(self.model, columns["X"], None if (weights == 1).all() else weights)
+    def as_data(self, chunk: Chunk) -> MixtureTask:
+        weights = chunk["weights"]
+        return mixture_task(self.model, chunk["X"], None if (weights == 1).all() else weights)

@@ -89,7 +89,7 @@ def fit_mixtures(
         model.verbose,
     )
     fit = _best_groups(runs)
-    if is_one and weights is None and len(family.unset()) == len(family.parameters):
+    if is_one and weights is None and family.is_blank():
         order = stable_order(fit.distribution)
         fit = fit._replace(
             distribution=fit.distribution.reordered(order), weights=fit.weights[:, order]
