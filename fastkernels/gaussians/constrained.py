@@ -19,7 +19,7 @@ _USUAL_SWEEPS = {"I": 0, "V": 4, "E": 6}
 
 @dataclass
 class ConstrainedGaussians(Gaussians):
-    """The structure's name is a code: Equal or Varying volume, shape and orientation."""
+    """Under a `Decomposition`."""
 
     # See `Constraint`.
     axes: Any = None
@@ -63,16 +63,14 @@ class ConstrainedGaussians(Gaussians):
         estimates = self.covariances.copy()
         self.factorize(floor)
         if before is not None:
-            before.means = self.means
-            gains = self._log_likelihoods(estimates, self) - self._log_likelihoods(
-                estimates, before
-            )
-            for group in np.flatnonzero(gains < 0).tolist():
+            before.means, before.masses = self.means, self.masses
+            is_worse = self._log_likelihoods(estimates) < before._log_likelihoods(estimates)
+            for group in np.flatnonzero(is_worse).tolist():
                 self.take_group(before, group)
 
-    def _log_likelihoods(self, estimates: np.ndarray, gaussians: Gaussians) -> np.ndarray:
+    def _log_likelihoods(self, estimates: np.ndarray) -> np.ndarray:
         """For each group, of rows with these covariances, up to a constant."""
-        U = gaussians.factors
+        U = self.factors
         with small_algebra(U.shape[1]):
             traces = (U * (estimates @ U)).sum(axis=(1, 2))
         each = np.log(U.diagonal(0, 1, 2)).sum(axis=1) - traces / 2

@@ -67,6 +67,10 @@ class LowRankGaussians(Gaussians):
         return _projections(self.loadings, self.noise)
 
     @property
+    def _has_one_noise(self) -> bool:
+        return self.structure.name == "ppca"
+
+    @property
     def _is_wide(self) -> bool:
         """A lone Gaussian is fitted exactly by one pass that gathers its whole scatter."""
         return self.weights.shape[1] > 1 and is_wide(*self.loadings.shape[1:])
@@ -86,7 +90,7 @@ class LowRankGaussians(Gaussians):
         with small_algebra(self.noise.shape[1]):
             axes, lengths, _ = np.linalg.svd(self.loadings, full_matrices=False)
         largest = np.take_along_axis(axes, abs(axes).argmax(axis=1, keepdims=True), axis=1)
-        noise = self.noise[:, 0] if self.structure.name == "ppca" else self.noise
+        noise = self.noise[:, 0] if self._has_one_noise else self.noise
         loadings = axes * np.copysign(lengths[:, None], largest)
         return {"loadings_": loadings, "noise_variance_": noise.copy()}
 
@@ -135,7 +139,7 @@ class LowRankGaussians(Gaussians):
                     self._expanded_step(which, B, S @ B, variances, floor)
                 else:
                     self._eigen_step(which, S, floor)
-                is_exact = self.structure.name == "ppca" and not self._is_wide
+                is_exact = self._has_one_noise and not self._is_wide
                 if is_exact or abs(self.noise[which] / before - 1).max() < _SETTLED:
                     break
         self.is_decomposed[which] = True
@@ -148,17 +152,15 @@ class LowRankGaussians(Gaussians):
         """From S B and the diagonal of S."""
         W = products @ _inverse_root(B.mT @ products)
         noise = variances - (W**2).sum(axis=2)
-        if self.structure.name == "ppca":
+        if self._has_one_noise:
             noise = noise.mean(axis=1, keepdims=True)
-        self.loadings[which], self.noise[which] = (
-            W,
-            np.maximum(noise, self._lowest(variances, floor)),
-        )
+        self.loadings[which] = W
+        self.noise[which] = np.maximum(noise, self._lowest(variances, floor))
 
     def _eigen_step(self, which: Any, S: np.ndarray, floor: Floor) -> None:
         """The best loadings for the noise (Tipping and Bishop 1999), and a better noise."""
         rank, variances = self.structure.rank, S.diagonal(0, 1, 2)
-        lowest, is_spherical = self._lowest(variances, floor), self.structure.name == "ppca"
+        lowest, is_spherical = self._lowest(variances, floor), self._has_one_noise
         units = 1.0 if is_spherical else np.sqrt(self.noise[which, :, None])
         values, vectors = np.linalg.eigh((S / units).mT / units)
         level = np.maximum(values[:, :-rank].mean(axis=1)[:, None], lowest) if is_spherical else 1.0
@@ -172,7 +174,7 @@ class LowRankGaussians(Gaussians):
     def _lowest(self, variances: np.ndarray, floor: Floor) -> np.ndarray:
         """The floor under the noise."""
         lowest = np.maximum(floor.variances, floor.relative * variances)
-        if self.structure.name == "ppca":
+        if self._has_one_noise:
             rounding = relative_floor(np.float64) * variances.sum(axis=1)
             lowest = np.maximum(lowest.min(axis=1), rounding)[:, None]
         if not lowest.min(initial=1) > 0:

@@ -56,7 +56,7 @@ class LowRankDensities(Densities):
         n, d, rank = projections.shape
         self.dtype, self.row_work = np.dtype(dtype).type, low_rank_work(n, d, rank)
         self.weights, (self.n_groups, self.count) = np.array(weights), weights.shape
-        self.centres, self.diagonals = np.array(means, np.float64), diagonals
+        self.centres, self.diagonals = kernel_input(np.array(means, np.float64)), diagonals
         self.projections = projections
         log_remainders = np.linalg.slogdet(self._remainders(0))[1]
         self.log_determinants = np.log(diagonals).sum(axis=1) + log_remainders

@@ -287,3 +287,15 @@ def test_the_python_call_takes_arrays_and_warns_of_rows_left_out(table):
 def test_the_python_call_names_what_is_wrong(table, arguments, message):
     with pytest.raises(ValueError, match=message):
         fastkernels.sweep(**arguments(table[["x", "y"]], table["kind"]))
+
+
+def test_a_sweep_takes_mclusts_codes_and_ranks(run, no_figures, tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2)) @ rng.normal(size=(2, 8)) + 0.1 * rng.normal(size=(300, 8))
+    pd.DataFrame(X, columns=list("abcdefgh")).to_csv("train.csv", index=False)
+    printed = run(
+        "sweep train.csv --kernels 1,2 --covariances mclust,ppca --rank 1-2 --out out"
+    ).out
+    assert 'covariance_type="ppca", rank=2' in printed
+    assert len(read_csv(tmp_path / "out/settings.csv")) == 2 * (14 + 2)
+    assert fastkernels.load("out/model.npz").loadings_.shape == (1, 8, 2)
