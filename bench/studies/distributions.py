@@ -19,8 +19,8 @@ from ..timing import OK, compare
 ORDER = 74
 
 BASELINE, NORMAL, MIXED = "GaussianHMM", "Normal", "mixed columns"
-SAME_COST = 1.1  # as near to 1 as two timings of the same call come
 STAY, N_TRIALS, N_ITERATIONS = 0.95, 20, 20
+OTHERS = "Other distributions against `GaussianHMM`, for each column"
 PLAIN_FIT = f"fit of {N_ITERATIONS} iterations"
 
 
@@ -130,20 +130,24 @@ def section(rows: pd.DataFrame) -> Section:
     ratios = seconds.drop(columns=BASELINE).div(seconds[BASELINE], axis=0)
     timed = rows.join(seconds[BASELINE].rename("baseline"), on=cell).query("solver != @BASELINE")
     ratio, is_normal = timed.seconds / timed.baseline, timed.solver == NORMAL
-    normal, others = ratio[is_normal].max(skipna=False), ratio[~is_normal].max(skipna=False)
-    by_column = (ratio / timed["columns"])[~is_normal].max(skipna=False)
+    normal, by_column = ratio[is_normal], (ratio / timed["columns"])[~is_normal]
+    is_searched = timed.method[~is_normal] == "fit"
+    others = {"default fit": by_column[is_searched], "other calls": by_column[~is_searched]}
     table = seconds[[BASELINE]].join(ratios).reset_index()
     table.columns = [*map(str.capitalize, cell), BASELINE, *ratios]
     return Section(
         "Other distributions",
         findings=[
-            f"Gaussian emissions take up to {times(normal)} as long through `HMM` as through "
-            f"`GaussianHMM`, and other distributions up to {times(others)}, or "
-            f"{times(by_column)} for each column."
+            f"Gaussian emissions take {times(normal.min())} to {times(normal.max())} as long "
+            "through `HMM` as through `GaussianHMM`, and other distributions up to "
+            f"{times(ratio.max())}, or {times(by_column.max())} for each column."
         ],
         targets=[
-            Target("`HMM` with `Normal`, against `GaussianHMM`", normal, SAME_COST, at_most=True),
-            Target("Any other distribution, for each column", by_column, 3, at_most=True),
+            Target("`HMM` against `GaussianHMM`, geometric mean", stats.gmean(normal), 1, at_most=True),
+            *(
+                Target(f"{OTHERS}: {name}", own.max(skipna=False), 3, at_most=True)
+                for name, own in others.items()
+            ),
         ],
         blocks=[
             Table(

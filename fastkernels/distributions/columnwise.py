@@ -59,7 +59,7 @@ class ColumnwiseEmissions(Emissions):
 class ColumnwiseFamily(Distribution):
     """Each parameter is components × columns, and `parameters` lists them in their slots' order."""
 
-    family: ClassVar[int]  # its number in `compiled.columnwise.layout`
+    code: ClassVar[int]  # its number in `compiled.columnwise.layout`
     may_be_zero: ClassVar[tuple[str, ...]] = ()  # of the positive parameters
     atom = np.nan  # a value that has a mass of its own
     has_spread = True
@@ -162,7 +162,7 @@ class ColumnwiseFamily(Distribution):
         for slot, array in enumerate(self.arrays()):
             values[..., slot] = array
         firsts = np.arange(0, SLOTS * d + 1, SLOTS)
-        return Columnwise(np.full(d, self.family), firsts, values.reshape(n, -1))
+        return Columnwise(np.full(d, self.code), firsts, values.reshape(n, -1))
 
     def emissions(self) -> Emissions:
         return ColumnwiseEmissions(self.copy())
@@ -181,7 +181,7 @@ class ColumnwiseFamily(Distribution):
             Parameter(array, unit, self.ranges[name] in ("positive", "fraction"))
             for name, array, unit in zip(self.parameters, self.arrays(), self.units(), strict=True)
         ]
-        return Slots(self.family, parameters, self._bounds(), self.detail.floors)
+        return Slots(self.code, parameters, self._bounds(), self.detail.floors)
 
     def hmm_loop(self, X: np.ndarray, chain: ChainInTraining) -> CompiledLoop:
         return Packed(self, [self.slots()]).hmm_loop(X, chain)

@@ -26,7 +26,7 @@ class Gamma(ColumnwiseFamily):
     parameters = ("means", "shapes", "zero_masses")
     ranges: ClassVar = {"means": "positive", "shapes": "positive", "zero_masses": "fraction"}
     support = "numbers from 0 up"
-    family, counts_suffice, atom = GAMMA, True, 0.0
+    code, counts_suffice, atom = GAMMA, True, 0.0
 
     def __init__(self, *, means: Any = None, shapes: Any = None, zero_masses: Any = None) -> None:
         self.means = means

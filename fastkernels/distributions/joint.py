@@ -1,7 +1,7 @@
 """Several distributions side by side, each on its own columns."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial, reduce
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -33,7 +33,7 @@ def _taken(X: np.ndarray, places: list[int]) -> np.ndarray:
 
 class JointEmissions(Emissions):
     def __init__(self, joint: "Joint") -> None:
-        self.parts: list[Any] = [part.emissions() for part in joint.parts.values()]
+        self.parts = [part.emissions() for part in joint.parts.values()]
         self.places = joint.places()
         self.n_states, self.lags = joint.n_components, joint.lags
         self.n_features = joint.n_features * (1 + self.lags) + len(joint.covariates)
@@ -43,12 +43,12 @@ class JointEmissions(Emissions):
         return self.evidence(X).log_table
 
     def evidence(self, X: np.ndarray) -> Evidence:
-        tables, detail = [], []
+        table, detail = np.zeros((len(X), self.n_states)), []
         for part, places in zip(self.parts, self.places, strict=True):
             evidence = part.evidence(rows := part.as_rows(_taken(X, places)))
-            tables.append(evidence.by_step())
-            detail.append((rows, evidence))
-        return Evidence(kernel_input(reduce(np.add, tables)), detail=detail)
+            table += evidence.by_step()
+            detail.append((rows, evidence._replace(log_table=table)))  # so its own can be freed
+        return Evidence(kernel_input(table), detail=detail)
 
     def statistics(self, X: np.ndarray, posteriors: np.ndarray, evidence: Evidence, at: int) -> Any:
         return tuple(

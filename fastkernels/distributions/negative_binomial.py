@@ -28,7 +28,7 @@ class NegativeBinomial(ColumnwiseFamily):
     parameters = ("means", "dispersions")
     ranges: ClassVar = {"means": "positive", "dispersions": "positive"}
     support = Poisson.support
-    family, may_be_zero, n_collapsed = NEGATIVE_BINOMIAL, ("dispersions",), 0
+    code, may_be_zero, n_collapsed = NEGATIVE_BINOMIAL, ("dispersions",), 0
 
     def __init__(self, *, means: Any = None, dispersions: Any = None) -> None:
         self.means = means

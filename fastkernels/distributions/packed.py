@@ -28,9 +28,9 @@ class Packed:
         bounds = np.concatenate([part.bounds.reshape(2, n, -1) for part in parts], axis=2)
         numbers = np.arange(bounds[0].size).reshape(n, -1)
         families, firsts, placed = [], [0], []
-        for family, parameters, own, _ in parts:
+        for code, parameters, own, _ in parts:
             first, (d, width) = firsts[-1], own.shape[2:]
-            families += [family] * d
+            families += [code] * d
             firsts += range(first + width, first + width * d + 1, width)
             for slot, parameter in enumerate(parameters):  # one of them may fill a column's slots
                 stride = width * d * n // parameter.values.size

@@ -9,7 +9,7 @@ from fastkernels.engine.em import Parameter
 
 
 class Slots(NamedTuple):
-    family: int  # its number in `compiled.columnwise.layout`
+    code: int  # the family's number in `compiled.columnwise.layout`
     parameters: list[Parameter]  # each components × columns, in the order of their slots
     bounds: np.ndarray  # lowest and highest × components × columns × slots
     floors: np.ndarray  # each column's least variance

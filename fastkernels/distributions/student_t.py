@@ -24,7 +24,7 @@ class StudentT(ColumnwiseFamily):
 
     parameters = ("locations", "scales", "dofs")
     ranges: ClassVar = {"locations": "real", "scales": "positive", "dofs": "positive"}
-    family = STUDENT_T
+    code = STUDENT_T
 
     def __init__(self, *, locations: Any = None, scales: Any = None, dofs: Any = None) -> None:
         self.locations = locations

@@ -36,7 +36,7 @@ class VonMises(ColumnwiseFamily):
     parameters = ("means", "concentrations")
     ranges: ClassVar = {"means": "angle", "concentrations": "positive"}
     support = "angles in radians, from -2π to 2π"
-    family, counts_suffice, may_be_zero = VON_MISES, True, ("concentrations",)
+    code, counts_suffice, may_be_zero = VON_MISES, True, ("concentrations",)
 
     def __init__(self, *, means: Any = None, concentrations: Any = None) -> None:
         self.means = means
