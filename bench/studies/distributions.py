@@ -143,7 +143,9 @@ def section(rows: pd.DataFrame) -> Section:
             f"{times(ratio.max())}, or {times(by_column.max())} for each column."
         ],
         targets=[
-            Target("`HMM` against `GaussianHMM`, geometric mean", stats.gmean(normal), 1, at_most=True),
+            Target(
+                "`HMM` against `GaussianHMM`, geometric mean", stats.gmean(normal), 1, at_most=True
+            ),
             *(
                 Target(f"{OTHERS}: {name}", own.max(skipna=False), 3, at_most=True)
                 for name, own in others.items()
