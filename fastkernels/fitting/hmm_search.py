@@ -75,7 +75,7 @@ class HMMProblem(Problem):
             has_company=True,
         )
         self.scale, self.share = 1.0, size.n_steps / whole.size.n_steps
-        is_blank = len(family.unset()) == len(family.parameters) and not size.n_labelled
+        is_blank = family.is_blank() and not size.n_labelled
         self.can_move = is_blank and given.matrix is None and whole.training == "baum-welch"
         self._is_blank = is_blank
 

@@ -120,7 +120,7 @@ class Training:
             and is_searched(model, model.n_iter)
             and not (self.is_class and (family.looks_gaussian or given.is_left_right))
         )
-        is_blank = len(unset) == len(family.parameters) and not task.size.n_labelled
+        is_blank = family.is_blank() and not task.size.n_labelled
         by_state = _settings_by_state(model, given, task.chain)
         self.is_renumbered = is_blank and not by_state
         settings, firsts = SearchSettings.of(model, model.n_iter), None

@@ -200,15 +200,17 @@ def test_bad_lengths_are_named(lengths):
 @pytest.mark.parametrize("symbol", [-1, 1.5, 5, 2**62, np.inf])
 def test_bad_symbols_are_named(symbol):
     model = build("CategoricalHMM")
-    for call in (model.score, model.predict, model.fit, model.online_filter().update):
-        with pytest.raises(ValueError, match=f"symbol {symbol},"):
+    for call in (model.score, model.predict, model.fit):
+        with pytest.raises(ValueError, match=f"has {symbol} in row 2,"):
             call([0, 1, symbol])
+    with pytest.raises(ValueError, match=f"symbol {symbol},"):
+        model.online_filter().update([0, 1, symbol])
 
 
 @pytest.mark.parametrize("count", [-1.0, 1.5, np.inf])
 def test_bad_counts_are_named(count):
     for call in (build("PoissonHMM", d=1).score, PoissonHMM(2).fit):
-        with pytest.raises(ValueError, match=f"contains {count},"):
+        with pytest.raises(ValueError, match=f"has {count} in row 2,"):
             call([0, 1, count])
 
 
