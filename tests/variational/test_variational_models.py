@@ -253,7 +253,7 @@ def test_bad_settings_are_named(model, message):
 
 @each_model
 def test_what_is_not_offered_says_so(kind):
-    with pytest.raises(AttributeError, match="has no partial_fit. Give fit a memory map"):
+    with pytest.raises(AttributeError, match=r"has no partial_fit\. Give fit a memory map"):
         kind().partial_fit([[0], [1]])
     with pytest.raises(TypeError, match="has a posterior, and so no summary"):
         kind().fit([[0], [1]]).summary()
