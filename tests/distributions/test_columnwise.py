@@ -282,6 +282,14 @@ def test_no_component_collapses_onto_tied_values(case, cls, seed):
         assert model.emissions_.log_likelihoods(tied[tied > 0.3]).max() < 3
 
 
+def test_a_value_that_all_states_share_leaves_their_numbering_stable(rng):
+    returns = rng.standard_t(4, 1000) * (1 + 3 * regimes(1000, rng))
+    for seed in range(6):
+        model = HMM(2, StudentT(dofs=4), frozen={"dofs": True}, random_state=seed).fit(returns)
+        assert_allclose(model.emissions_.scales.ravel(), [1, 4], rtol=0.2)
+        assert_array_equal(model.emissions_.dofs, 4)
+
+
 def test_returns_of_zero_make_no_spike(rng):
     states, chances = regimes(3000, rng), rng.random(3000)
     returns, model = rng.standard_t(4, 3000) * (1 + 3 * states), HMM(2, StudentT(), random_state=0)

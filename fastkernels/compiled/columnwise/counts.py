@@ -14,11 +14,23 @@ from fastkernels.compiled.columnwise.special import (
     stirling_remainder,
 )
 from fastkernels.compiled.jit import inline, step
-from fastkernels.compiled.simd import NARROW, accumulate, lanes, load, total, where, zeros
+from fastkernels.compiled.simd import (
+    NARROW,
+    accumulate,
+    any_lane,
+    as_integers,
+    gather,
+    lanes,
+    load,
+    total,
+    where,
+    zeros,
+)
 from fastkernels.compiled.vmath import log
 
 MEAN, DISPERSION = range(2)
 LARGEST_COUNT = 2.0**52
+_LOW_BITS = 2**32 - 1  # of a float from 2⁵² up, which count in ones
 _NEAR_POISSON = 1e-4  # of extra variance; any nearer, and the derivatives lose their digits
 
 
@@ -29,12 +41,17 @@ def size_of(values: np.ndarray) -> float:
 
 
 @step
-def add_log_rising(terms: np.ndarray, count: int, r: float, logs: np.ndarray) -> None:
-    """Add ln Γ(x + r) - ln Γ(r), in a form that keeps its digits at any r."""
+def add_log_rising(
+    terms: np.ndarray, count: int, r: float, known: np.ndarray, logs: np.ndarray
+) -> None:
+    """Add ln Γ(x + r) - ln Γ(r), in a form that keeps its digits at any r, or else known[x]."""
     shifted, scale = r + SHIFT, 1 / rising_product(r)
     inverse, slope, remainder = 1 / shifted, math.log(shifted) - 1, stirling_remainder(shifted)
     for t in range(0, count, lanes(NARROW, terms)):
         x = load(NARROW, terms, (VALUE, t))
+        if not any_lane(x >= len(known)):
+            accumulate(gather(as_integers(x + LARGEST_COUNT) & _LOW_BITS, known, 0), logs, t)
+            continue
         stirling = (x + (shifted - 0.5)) * log1p(x * inverse) + x * slope
         rest = stirling_remainder(x + shifted) - remainder - log(rising_product(x + r) * scale)
         accumulate(where(x > 0.0, stirling + rest, 0.0), logs, t)

@@ -159,6 +159,21 @@ def _exponentiate(logs: np.ndarray, count: int, peaks: np.ndarray) -> float:
     return -largest(depth)
 
 
+@step
+def _tabulate(model: Columnwise, terms: np.ndarray, known: np.ndarray) -> None:
+    """`add_log_rising` of small counts: at each component's r in each column, and last at 1."""
+    d, n_known, nothing = len(model.families), known.shape[1], view(known, 0, 0)
+    for t in range(n_known):
+        terms[VALUE, t] = t
+    add_log_rising(terms, n_known, 1.0, nothing, row_of(known, len(known) - 1))
+    for i in range(len(model.values)):
+        for j in range(d):
+            if model.families[j] == NEGATIVE_BINOMIAL:
+                at, width = slots_of(model, i, j)
+                r = size_of(view(model.values, at, width))
+                add_log_rising(terms, n_known, r, nothing, row_of(known, i * d + j))
+
+
 @kernel
 def columnwise_logs(X: np.ndarray, model: Columnwise, out: np.ndarray, peaks: np.ndarray) -> float:
     """out[t, i] = log p(X[t] | component i). Returns NaN at a value outside the support.
@@ -168,11 +183,17 @@ def columnwise_logs(X: np.ndarray, model: Columnwise, out: np.ndarray, peaks: np
     families, _, values = model
     n_components, tile = len(values), min(_whole_vectors(len(X), out), _TILE)
     terms, logs = scratch(out, (N_TERMS, tile)), scratch(out, (n_components, tile))
-    coefficients, lowest = scratch(out, values.shape), 0.0
+    coefficients, lowest, d = scratch(out, values.shape), 0.0, len(families)
     for i in range(n_components):
         for j in range(len(families)):
             at, width = slots_of(model, i, j)
             _set_coefficients(families[j], view(values, at, width), view(coefficients, at, width))
+    has_counts = False
+    for j in range(d):
+        has_counts |= POISSON <= families[j] <= NEGATIVE_BINOMIAL
+    known = scratch(out, (n_components * d + 1, _TILE if has_counts and len(X) > 4 * _TILE else 0))
+    if known.size:
+        _tabulate(model, terms, known)
     for start in range(0, len(X), _TILE):
         count = min(len(X) - start, _TILE)
         for i in range(n_components):
@@ -183,12 +204,13 @@ def columnwise_logs(X: np.ndarray, model: Columnwise, out: np.ndarray, peaks: np
                 return np.nan
             family = families[j]
             if POISSON <= family <= NEGATIVE_BINOMIAL:
-                add_log_rising(terms, count, 1.0, row_of(terms, 2))
+                add_log_rising(terms, count, 1.0, row_of(known, len(known) - 1), row_of(terms, 2))
             for i in range(n_components):
                 at, width = slots_of(model, i, j)
                 _add_logs(family, terms, count, view(coefficients, at, width), row_of(logs, i))
                 if family == NEGATIVE_BINOMIAL:
-                    add_log_rising(terms, count, size_of(view(values, at, width)), row_of(logs, i))
+                    r = size_of(view(values, at, width))
+                    add_log_rising(terms, count, r, row_of(known, i * d + j), row_of(logs, i))
         if len(peaks):
             lowest = min(lowest, _exponentiate(logs, count, view(peaks, start, count)))
         for i in range(np.uint64(n_components)):
