@@ -136,7 +136,7 @@ def sweep(
         grid that grows while the best setting lies on its edge.
     covariances : str or sequence of str, optional
         Any covariance types, or "mclust" for its fourteen. By default "spherical", "diag", "full"
-        and "tied"; clustering then tries the rest of mclust's at about the best size.
+        and "tied"; clustering then tries the rest of mclust's at promising sizes.
     rank : int or sequence of int, optional
         For "ppca" and "factor", which it adds to the default types. By default 1, 2, 4 and 8.
     mixture_sizes : int or sequence of int, optional

@@ -42,7 +42,7 @@ class Search:
         sizes = [setting.mixture_size for setting in self.runs if setting.family == best.family]
         further = [
             setting
-            for setting in [*self.untried, *self.grid.beyond(best, [*self.runs, *self.untried])]
+            for setting in [*self.untried, *self._beyond()]
             if (setting.line == best.line and setting.kernels > best.kernels == max(line))
             or (setting.line == best.line and setting.kernels < best.kernels == min(line))
             or (
@@ -52,6 +52,10 @@ class Search:
             )
         ]
         return sorted(further, key=lambda setting: setting.complexity)
+
+    def _beyond(self) -> list[Setting]:
+        ranked = self._ranked()
+        return self.grid.beyond(ranked[0], dict.fromkeys([*ranked, *self.runs, *self.untried]))
 
     def _ranked(self) -> list[Setting]:
         return sorted(self._places, key=self._places.__getitem__)
@@ -63,7 +67,7 @@ class Search:
         if self.spent < _GRID_SHARE * self.budget and any(map(self._is_affordable, cheapest)):
             return cheapest[0]
         ranked = self._ranked()
-        self.untried += self.grid.beyond(ranked[0], [*self.runs, *self.untried])
+        self.untried += self._beyond()
         leaders, others = (
             [setting for setting in part if len(self.runs[setting]) < self.seeds]
             for part in (ranked[:_LEADERS], ranked[_LEADERS:])

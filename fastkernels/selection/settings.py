@@ -154,7 +154,8 @@ class Grid:
     def beyond(self, best: Setting, known: Iterable[Setting]) -> list[Setting]:
         """The settings just past each edge on which `best` lies, if it can grow there.
 
-        A default grid of mixtures also takes in mclust's other structures, at about the best size.
+        A default grid of mixtures also takes in mclust's other structures, at the best size of
+        each usual one. `known` has the best settings first.
         """
         family = [setting for setting in known if setting.family == best.family]
         counts = {setting.kernels for setting in family if setting.line == best.line}
@@ -168,11 +169,16 @@ class Grid:
         if self.mixture_sizes is None and best.kind.kernel == "state" and is_largest:
             further += self._crossed(best.family, counts, [2 * best.mixture_size])
         if best.family == MIXTURE and self.covariances is None and self.features > 1:
-            nearby = self.kernels or range(best.kernels - 1, best.kernels + 2)
-            structures = CONSTRAINED if best.covariance not in CONSTRAINED else (best.covariance,)
-            constrained = replace(self, covariances=structures)
-            further += constrained._crossed(MIXTURE, [count for count in nearby if count > 1], [1])
+            further += self._constrained(best, family)
         return [setting for setting in dict.fromkeys(further) if setting not in family]
+
+    def _constrained(self, best: Setting, ranked: list[Setting]) -> Iterator[Setting]:
+        sizes = {setting.covariance: setting.kernels for setting in reversed(ranked)}
+        counts = self.kernels or {max(sizes.get(name, 2), 2) for name in COVARIANCES[1:]}
+        yield from replace(self, covariances=CONSTRAINED)._crossed(MIXTURE, counts, [1])
+        if best.covariance in CONSTRAINED and self.kernels is None:
+            neighbours = (replace(best, kernels=max(best.kernels + step, 1)) for step in (-1, 1))
+            yield from filter(self._supports, neighbours)
 
     def _counts(self, family: str) -> Iterable[int]:
         if family == LINEAR:

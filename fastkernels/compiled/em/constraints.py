@@ -32,6 +32,7 @@ _SETTLED = 1e-8  # a relative change in every variance
 _NEARLY_SETTLED = 0.05
 _ROUNDING = 1e-4  # a smaller change that no longer shrinks is only noise
 _RIDGE = 1e-10  # of a matrix's diagonal, so that no variance along an axis is mere rounding
+_REFITS = 5  # of volumes and a common shape, which each depend on the other
 _TIE_BREAK = 1 + 1e-10  # axes with equal variances would otherwise never turn
 _MOST_SWEEPS, _FEWEST_SWEEPS, _MOST_WORK = 1000, 10, 2e9
 
@@ -200,6 +201,7 @@ def constrain(
     axes, images, work = room[:n_sets], room[n_sets:-2], room[-2:]
     seen, fitted, costs, volumes = tables[0], tables[1], tables[2], scratch(floor, count)
     most_sweeps = min(_MOST_SWEEPS, _FEWEST_SWEEPS + int(_MOST_WORK / (count * p * p * d)))
+    refits = constraint.equal_shapes and not constraint.equal_volumes and p > 1
     for group in range(n_groups):
         first, masses, is_changed = group * count, constraint.masses[group], False
         for k in range(count):
@@ -220,6 +222,8 @@ def constrain(
         for n_sweeps in range(most_sweeps + 1):
             _read_variances(axes, images, seen)
             before, change = change, _fit_variances(constraint, masses, seen, volumes, fitted)
+            for _ in range(_REFITS if refits else 0):  # which cost far less than a sweep
+                change = max(change, _fit_variances(constraint, masses, seen, volumes, fitted))
             if n_sweeps == 1 and is_slow and constraint.is_warm[group]:
                 enough = max(enough, _NEARLY_SETTLED * change)
             if not change > enough or before <= change < _ROUNDING or n_sweeps == most_sweeps:
