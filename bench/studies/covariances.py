@@ -131,7 +131,7 @@ def _against_mclust(settings: Settings, session: Mclust) -> Iterator[Row]:
     if not session.is_installed():
         yield from _rows(SAME_START, "any", 0, "any", {"mclust": Timing(status=ABSENT)})
         return
-    effort: dict[str, Any] = {"budget": 0.004, "rounds": 1, "nothing_to_compile": ["mclust"]}
+    effort: dict[str, Any] = {"budget": 0.015, "rounds": 3, "nothing_to_compile": ["mclust"]}
     control = f"emControl(tol = c(0, sqrt(.Machine$double.eps)), itmax = c({ITERATIONS}, 1e9))"
     for table, X, count in _tables(settings):
         session.prepare(Data(X))
@@ -157,10 +157,11 @@ def _against_mclust(settings: Settings, session: Mclust) -> Iterator[Row]:
 
 def _low_rank(settings: Settings) -> Iterator[Row]:
     """An iteration is the difference between a long fit and a short one."""
-    extra, rng = settings.pick(quick=2, default=8, full=12), np.random.default_rng(settings.seed)
+    rng = np.random.default_rng(settings.seed)
     sizes = [(5_000, 4), (1_000, 2), (20_000, 8)]
     for n, count in settings.pick(quick=[(900, 2)], default=sizes[:1], full=sizes):
         X = _clusters(n, WIDE_COLUMNS, count, RANK, rng)
+        extra = 8 + settings.full * 60_000 // n  # enough to stand out from the start's noise
         fit = partial(
             _ours,
             X,
