@@ -17,15 +17,19 @@ from fastkernels.trellis.online import filter_onward
 from fastkernels.trellis.passes import run_pass, run_possible
 from fastkernels.trellis.recursions import Visit
 from fastkernels.trellis.semi_markov import SemiMarkovChain
+from fastkernels.trellis.short import short_pass
 
 Answers = tuple[np.ndarray, np.ndarray]
 
 
 def scores(model: Prepared, sequences: Sequences) -> np.ndarray:
-    return run_pass(model, sequences, SCORE).scores
+    return (short_pass(model, sequences, SCORE) or run_pass(model, sequences, SCORE)).scores
 
 
 def _for_each_step(mode: int, model: Prepared, sequences: Sequences) -> Answers:
+    short = mode != PREDICT and short_pass(model, sequences, mode)
+    if short and -np.inf not in short.scores.tolist():
+        return short.scores, short.out
     done = run_possible(model, sequences, mode, keep=True)
     return done.scores, done.answers
 

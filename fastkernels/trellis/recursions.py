@@ -13,7 +13,7 @@ from fastkernels.engine.sequences import UNKNOWN, Sequences
 from fastkernels.trellis.chain import Chain
 from fastkernels.trellis.emissions import Emissions, Evidence, Scaled
 
-NO_ROWS, _NO_STATES = np.empty((0, 0)), np.empty(0, np.int64)
+NO_ROWS, NO_STATES = np.empty((0, 0)), np.empty(0, np.int64)
 _LIGHTEST = 1e-100  # under this weight, kernels would take posteriors for noise
 
 
@@ -156,7 +156,7 @@ class BlockEvidence:
         kernels, evidence, scores = self.kernels, self._allowed, np.empty(len(lasts))
         scores.fill(np.nan)
         if finals is None:
-            finals = _NO_STATES if mode == VITERBI else NO_ROWS
+            finals = NO_STATES if mode == VITERBI else NO_ROWS
         call = KernelCall(firsts, lasts, entries, finals, mode, scores, exits, out, counts)
         if self.rescales:
             table, lowest, peaks = self._scaled()
@@ -180,11 +180,16 @@ class BlockEvidence:
         evidence = self._allowed
         if scaled := evidence.scaled:
             return scaled
-        n_rows, n_states = evidence.log_table.shape
-        table, peaks = np.empty((n_rows + 1, n_states)), np.empty(n_rows)
-        scaled = Scaled(table, exponentiate(evidence.log_table, table, peaks), peaks)
-        self._allowed = Evidence(evidence.log_table, evidence.symbols, scaled)
+        self._allowed = Evidence(
+            evidence.log_table, evidence.symbols, scaled := scaled_of(evidence)
+        )
         return scaled
+
+
+def scaled_of(evidence: Evidence) -> Scaled:
+    n_rows, n_states = evidence.log_table.shape
+    table, peaks = np.empty((n_rows + 1, n_states)), np.empty(n_rows)
+    return Scaled(table, exponentiate(evidence.log_table, table, peaks), peaks)
 
 
 def allowed_evidence(evidence: Evidence, sequences: Sequences, begin: int, end: int) -> Evidence:
