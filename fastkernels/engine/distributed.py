@@ -11,7 +11,8 @@ from fastkernels.engine.blocks import Data, add_statistics
 from fastkernels.engine.cluster import is_dask
 from fastkernels.engine.gate import Header, copy_header, is_pandas
 from fastkernels.engine.named_columns import as_table
-from fastkernels.engine.sequences import Sequences, as_columns
+from fastkernels.engine.sequence_gate import as_columns
+from fastkernels.engine.sequences import Sequences
 from fastkernels.engine.targets import check_weights
 
 

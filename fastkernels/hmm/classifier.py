@@ -12,7 +12,8 @@ from fastkernels.engine.checks import check_n_jobs, check_probabilities
 from fastkernels.engine.distributed import is_distributed
 from fastkernels.engine.estimator import Estimator, all_or_nothing, check_fitted
 from fastkernels.engine.scores import Classifier
-from fastkernels.engine.sequences import Sequences, check_collection
+from fastkernels.engine.sequence_gate import check_collection
+from fastkernels.engine.sequences import Sequences
 from fastkernels.engine.targets import check_classes, check_weights, class_priors, encode_labels
 from fastkernels.fitting.steps import Steps
 from fastkernels.hmm.base import BaseHMM

@@ -12,7 +12,8 @@ from fastkernels.engine.checks import check_choice, check_number, random_generat
 from fastkernels.engine.distributed import is_distributed, lazily
 from fastkernels.engine.gate import Header
 from fastkernels.engine.memory import check_memory
-from fastkernels.engine.sequences import Sequences, is_collection
+from fastkernels.engine.sequence_gate import is_collection
+from fastkernels.engine.sequences import Sequences
 from fastkernels.hmm.inputs import HMMInput
 from fastkernels.hmm.online import OnlineFilter, future_rows
 from fastkernels.trellis import queries

@@ -16,7 +16,8 @@ from fastkernels.engine.cluster import ClusterData
 from fastkernels.engine.distributed import gathered, is_distributed, parts_of, record_columns
 from fastkernels.engine.groups import as_labels, group_rows, has_column, is_name
 from fastkernels.engine.named_columns import BadValueError
-from fastkernels.engine.sequences import Sequences, check_sequences, is_collection
+from fastkernels.engine.sequence_gate import check_sequences, is_collection
+from fastkernels.engine.sequences import Sequences
 from fastkernels.hmm.start_values import StartValues
 from fastkernels.trellis.emissions import Prepared
 

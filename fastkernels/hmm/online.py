@@ -10,7 +10,8 @@ from fastkernels.distributions.by_column import by_column
 from fastkernels.distributions.design import Design
 from fastkernels.engine.checks import check_number
 from fastkernels.engine.gate import Header, check_rows, is_pandas, unmasked
-from fastkernels.engine.sequences import Sequences, as_columns, fitted_columns
+from fastkernels.engine.sequence_gate import as_columns, fitted_columns
+from fastkernels.engine.sequences import Sequences
 from fastkernels.trellis.emissions import Prepared
 from fastkernels.trellis.online import filter_onward, forecast_onward
 

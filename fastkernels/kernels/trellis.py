@@ -16,7 +16,8 @@ from fastkernels.engine.checks import (
     random_generator,
 )
 from fastkernels.engine.gate import unmasked
-from fastkernels.engine.sequences import Sequences, check_lengths
+from fastkernels.engine.sequence_gate import check_lengths
+from fastkernels.engine.sequences import Sequences
 from fastkernels.trellis.chain import IMPLEMENTATIONS, Chain, log_of
 from fastkernels.trellis.emissions import Emissions, Prepared
 from fastkernels.trellis.passes import run_pass, run_possible

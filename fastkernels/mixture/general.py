@@ -29,7 +29,7 @@ from fastkernels.engine.estimator import Estimator, check_fitted
 from fastkernels.engine.gate import check_rows
 from fastkernels.engine.memory import check_memory
 from fastkernels.engine.rows import map_rows, table_chunks
-from fastkernels.engine.sequences import fitted_columns
+from fastkernels.engine.sequence_gate import fitted_columns
 from fastkernels.fitting.mixture import MixtureTask, posteriors
 from fastkernels.mixture.streaming import MixtureStreaming
 from fastkernels.mixture.training import Fit, fit_mixtures

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastkernels.engine.gate import check_rows, is_pandas
 from fastkernels.engine.rows import Derived
-from fastkernels.engine.sequences import Joined, check_collection
+from fastkernels.engine.sequence_gate import check_collection
+from fastkernels.engine.sequences import Joined
 
 
 def are_utterances(X: Any) -> bool:

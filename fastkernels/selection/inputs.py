@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from fastkernels.engine.gate import Header, check_rows, unmasked
-from fastkernels.engine.sequences import as_columns, check_collection, is_collection
+from fastkernels.engine.sequence_gate import as_columns, check_collection, is_collection
 from fastkernels.io import Samples
 
 
