@@ -45,8 +45,8 @@ class HMMInference(HMMInput):
         self, X: Any, lengths: Lengths = None, *, groups: Any = None, states: Any = None
     ) -> float:
         """The log-likelihood of all the sequences, or -inf if the model cannot produce them."""
-        total = self._per_sequence(queries.scores, X, lengths, states, groups).sum()
-        return float(total.compute() if is_distributed(X) else total)
+        scores = self._per_sequence(queries.scores, X, lengths, states, groups)
+        return _total(scores) if type(scores) is np.ndarray else float(scores.sum().compute())
 
     def score_sequences(
         self, X: Any, lengths: Lengths = None, *, groups: Any = None, states: Any = None
@@ -240,7 +240,7 @@ class HMMInference(HMMInput):
             pairs = lazily(task, self._parts(self._design(), X, lengths, states, groups))
             return pairs.pluck(0).sum(), pairs.pluck(1)
         sequences, (scores, answers) = self._answer(query, X, lengths, states, groups)
-        return float(scores.sum()), sequences.as_given(answers)
+        return _total(scores), sequences.as_given(answers)
 
     def _answer(
         self, query: Query, X: Any, lengths: Any, states: Any, groups: Any
@@ -252,6 +252,10 @@ class HMMInference(HMMInput):
         except ValueError:
             self._name_bad_value(self._distribution(self.__dict__), X, lengths, groups)
             raise
+
+
+def _total(scores: np.ndarray) -> float:
+    return scores.item() if len(scores) == 1 else float(scores.sum())  # a sum takes a microsecond
 
 
 def _listed(query: Query, model: Prepared, sequences: Sequences) -> list[Any]:

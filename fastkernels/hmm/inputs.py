@@ -14,6 +14,7 @@ from fastkernels.engine.blocks import Data
 from fastkernels.engine.checks import check_components
 from fastkernels.engine.cluster import ClusterData
 from fastkernels.engine.distributed import gathered, is_distributed, parts_of, record_columns
+from fastkernels.engine.gate import check_rows
 from fastkernels.engine.groups import as_labels, group_rows, has_column, is_name
 from fastkernels.engine.named_columns import BadValueError
 from fastkernels.engine.sequence_gate import check_sequences, is_collection
@@ -100,6 +101,10 @@ class HMMInput(StartValues):
         design = self._design(model)
         if design and not scans and type(X) is np.ndarray and X.dtype.kind in "fiu":
             design = design if design.rearranges else None
+        is_bare = design is lengths is states is groups is sample_weight is self.end_states is None
+        if is_bare and type(X) is np.ndarray and X.ndim == 2:  # the commonest call, kept short
+            rows = check_rows(self, X, reset=False)
+            return Sequences(rows, np.array([0, len(rows)]), None, self.n_jobs)
         if self._groups is not None and groups is lengths is None and has_column(X, self._groups):
             groups = self._groups
         given, width = (X, lengths, states, groups, sample_weight), model.emissions.n_features
