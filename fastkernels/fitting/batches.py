@@ -16,6 +16,8 @@ from fastkernels.engine.checks import check_number
 Chunk = dict[str, np.ndarray]  # arrays that join end to end; "X" holds the rows
 
 _ROWS_FOR_A_VALUE, _FEWEST_ROWS, _MOST_ROWS = 20, 500, 2000
+FEW_ROWS = 50  # fewer say too little about the need for another component
+_GROWTH = 1.2  # of an unfinished batch in one chunk, that is worth a new fit
 _TOTALS = ("n_samples_seen_", "_n_sequences")
 
 
@@ -36,8 +38,8 @@ class PartialFit(ABC):
         """Forget the past."""
 
     @abstractmethod
-    def step(self, data: Any, is_full: bool) -> Chunk | None:
-        """Add a batch to the past. A full one that surprises gives rows drawn from that past."""
+    def step(self, data: Any, may_replay: bool) -> Chunk | None:
+        """Add a batch to the past. If it is a surprise, this may give rows drawn from that past."""
 
     @abstractmethod
     def log_likelihood(self, data: Any) -> float:
@@ -73,33 +75,40 @@ class PartialFit(ABC):
         if waiting and waiting["mark"] != self._mark():
             waiting = None  # the model has been edited, and its rows are part of the past
         if chunk is None:
-            self.step(data, is_full=True)
+            self.step(data, may_replay=False)
             return None
 
         waiting = waiting or {"early": None, "recent": None, "before": self._learned()}
-        early, before = waiting["early"], waiting["before"]
-        if waiting["recent"]:
+        early, before, n_earlier = waiting["early"], waiting["before"], _size(waiting["recent"])
+        if n_earlier:
             data = self.as_data(chunk := _joined(waiting["recent"], chunk))
-        if early and _size(chunk) >= min(_size(early), self.batch_size - _size(early)):
-            # A fit to few rows is too rough to build on, so start again each time they double.
+        n_rows, replayed = _size(chunk), None
+        # A fit to few rows is too rough to build on, so it starts again each time they double.
+        is_outgrown = early and n_rows >= min(_size(early), self.batch_size - _size(early))
+        if not is_outgrown:
+            state.update(before)
+            has_grown = n_rows >= self.batch_size or n_rows >= max(_GROWTH * n_earlier, FEW_ROWS)
+            replayed = self.step(data, may_replay=has_grown)
+        if early and (is_outgrown or replayed):
             self.fit(self.as_data(early := _joined(early, chunk)))
             return self._wait(early, None, self._learned())
-        state.update(before)
-        if replayed := self.step(data, is_full=_size(chunk) >= self.batch_size):
-            self._try_afresh(self.as_data(_joined(replayed, chunk)), replayed["weights"].item(0))
+        if replayed and self._is_better_afresh(replayed, chunk):
+            return None
         return self._wait(early, chunk, before)
 
-    def _try_afresh(self, data: Any, weight: float) -> None:
+    def _is_better_afresh(self, replayed: Chunk, batch: Chunk) -> bool:
         """A step cannot free a component for a new regime, but a fit to the past and the batch can.
 
-        It must gain more than it would from the noise in drawn rows of this weight.
+        It is kept if it gains more than it would from the noise in the drawn rows.
         """
-        stepped, score = vars(self.model).copy(), self.log_likelihood(data)
+        data, stepped = self.as_data(_joined(replayed, batch)), vars(self.model).copy()
+        needed = self.log_likelihood(data) + self.n_values * replayed["weights"].item(0)
         self.fit(data)
-        if self.log_likelihood(data) < score + self.n_values * weight:
+        if self.log_likelihood(data) < needed:
             self.model.__dict__ = stepped
-        else:
-            vars(self.model).update({name: stepped[name] for name in _TOTALS if name in stepped})
+            return False
+        vars(self.model).update({name: stepped[name] for name in _TOTALS if name in stepped})
+        return True
 
     def _wait(self, early: Chunk | None, recent: Chunk | None, before: dict[str, Any]) -> None:
         if _size(early) + _size(recent) < self.batch_size:

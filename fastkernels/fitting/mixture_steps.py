@@ -21,6 +21,7 @@ from fastkernels.gaussians.sample import on_sample
 
 _ROWS_FOR_A_DIAGONAL = 12  # in each cluster of the batch; a matrix needs twice its width
 _FEW_ROWS, _SMALL_SHARE = 2, 0.25  # times what a covariance needs, and of the mean weight
+_OUTLYING = 5  # roughly what a row gains if it leaves the outliers for a Gaussian of its own
 _BY_CHANCE = 2  # for each parameter, on rows that were picked to suit it
 
 
@@ -54,7 +55,12 @@ def mixture_step(
     step = _iterate(past, past[:2], task, count)
     earlier = _moments(past.distribution, past.mass * past.weights)
     # Would keeping the batch apart from the past gain what some merge loses?
-    if earlier.merging_losses(_moments(*step.own), with_overlap=False).sum() > pairs[2].min():
+    gain = earlier.merging_losses(_moments(*step.own), with_overlap=False).sum()
+    if task.outliers:  # which take in a new cluster, and so hide it
+        gain += (
+            max((1 - task.outliers.share) * task.masses.item() - step.own[1].sum(), 0) * _OUTLYING
+        )
+    if gain > pairs[2].min():
         return _rearranged(past, step, task, rng) or step
     return step
 

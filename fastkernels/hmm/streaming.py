@@ -69,7 +69,7 @@ class _HMMPartialFit(PartialFit):
     def fit(self, data: Data) -> None:
         fit_models([self.model], [data], self.model.n_jobs, self.model.verbose)
 
-    def step(self, data: Data, is_full: bool) -> Chunk | None:
+    def step(self, data: Data, may_replay: bool) -> Chunk | None:
         model, state, n = self.model, vars(self.model), self.model.n_components
         size = DataSize.of(data)
         occupancy = state.get("_occupancy", np.full(n, self.batch_size / n))
@@ -104,7 +104,7 @@ class _HMMPartialFit(PartialFit):
                 "_n_sequences": now.n_sequences,
             }
         )
-        if not is_full or size.n_labelled or n == 1 or model.end_states is not None:
+        if not may_replay or size.n_labelled or n == 1 or model.end_states is not None:
             return None
         gain, row_mass = own.expect()[1].objective - history[0], task.unit_weight
         if not is_surprising(gain, self.n_values, past.occupancy.sum(), row_mass):

@@ -142,10 +142,6 @@ class Mixture(MixtureStreaming, Estimator):
     def _evaluate(self, X: ArrayLike, what: int) -> np.ndarray:
         weights, distribution = self._checked()
         rows, emissions = _read(self, distribution, X, reset=False), distribution.emissions()
-        if rows.shape[1] != emissions.n_features:
-            raise ValueError(
-                f"X has {rows.shape[1]} features, but emissions_ has {emissions.n_features}."
-            )
         shape, dtype = weights.shape if what == POSTERIORS else (), int if what == LABELS else float
         fill, work = (
             partial(_fill, emissions, weights, what),
@@ -178,10 +174,14 @@ class Mixture(MixtureStreaming, Estimator):
 def _read(model: Mixture, family: Distribution, X: Any, *, reset: bool) -> Any:
     design = Design(family).unless_plain()
     if are_utterances(X):
-        return check_frames(model, X, reset=reset, design=design)
-    if design:
-        return design.rows(model, X, reset=reset)
-    return check_rows(model, X if reset else fitted_columns(model, X), reset=reset)
+        rows = check_frames(model, X, reset=reset, design=design)
+    elif design:
+        rows = design.rows(model, X, reset=reset)
+    else:
+        rows = check_rows(model, X if reset else fitted_columns(model, X), reset=reset)
+    if not reset and rows.shape[1] != (width := family.n_features + len(family.covariates or ())):
+        raise ValueError(f"X has {rows.shape[1]} features, but emissions_ has {width}.")
+    return rows
 
 
 def _fill(

@@ -12,7 +12,7 @@ from fastkernels.distributions.normal import Normal
 from fastkernels.engine.checks import check_choice, check_number, random_generator
 from fastkernels.engine.estimator import all_or_nothing, check_fitted
 from fastkernels.engine.rows import LARGEST_COPY_BYTES, Rows
-from fastkernels.fitting.batches import Chunk, PartialFit
+from fastkernels.fitting.batches import FEW_ROWS, Chunk, PartialFit
 from fastkernels.fitting.mixture import MixtureTask, mixture_run
 from fastkernels.fitting.mixture_steps import MixturePast, mixture_step
 from fastkernels.fitting.outliers import Outliers
@@ -122,7 +122,7 @@ class _MixturePartialFit(PartialFit):
     def fit(self, task: MixtureTask) -> None:
         self.model._fit_task(task, warns=False)
 
-    def step(self, task: MixtureTask, is_full: bool) -> Chunk | None:
+    def step(self, task: MixtureTask, may_replay: bool) -> Chunk | None:
         model = self.model
         family, weights, task = model._as_it_stands(task)
         if task.outliers:
@@ -130,14 +130,14 @@ class _MixturePartialFit(PartialFit):
         seen = vars(model).get("n_samples_seen_", self.batch_size)
         check_number("n_samples_seen_", seen)
         _make_ready(family, task, int(seen) + task.sizes.item(), model.n_jobs)
-        rng = random_generator(model.random_state) if is_full else None
+        rng = random_generator(model.random_state) if task.sizes.item() >= FEW_ROWS else None
         past = MixturePast(family, weights, min(seen, self.memory))
         run, history, *_ = step = mixture_step(past, task, rng)
         check_objectives(objectives := np.array(history), task)
         report = objectives[-1:], [objectives], np.zeros(1, bool)
         fit = Fit(run.distribution, run.weights, *report, run.outliers)
         model._move_to(fit, task, seen + task.masses.item())
-        return replayed_rows(past, step, rng) if rng else None
+        return replayed_rows(past, step, rng) if rng and may_replay else None
 
     def log_likelihood(self, task: MixtureTask) -> float:
         family, weights, task = self.model._as_it_stands(task)

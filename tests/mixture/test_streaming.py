@@ -100,6 +100,14 @@ def test_a_dead_component_comes_back_and_a_small_remote_one_stays(kind):
     assert model.partial_fit(X[3000:]).weights_.min() > 0.05
 
 
+@pytest.mark.parametrize("outliers", [False, True])
+def test_a_cluster_in_the_last_few_rows_gets_a_component(outliers):
+    X, labels = clusters()
+    X = np.vstack([X[labels < 3], X[labels == 3][:120]])
+    model = GaussianMixture(4, outliers=outliers, random_state=0).fit(X[:-120])
+    assert shortfall(model.partial_fit(X[-120:]), X) < 0.03
+
+
 def test_memory_follows_a_drift():
     X = clusters(20_000, 2)[0] + np.linspace(0, 4, 20_000)[:, None]
     latest = clusters(count=2, seed=3)[0] + 4
