@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 from fastkernels.engine.gate import is_pandas, unmasked
 from fastkernels.engine.sequences import Sequences
 from fastkernels.reading.parameters import Part, parts_in
-from fastkernels.reading.tables import shown_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -199,7 +198,6 @@ def plot_states(
             ax.set_ylim(-0.5, len(labels) - 0.5)
         size = 9 if len(drawn) < 1000 else 4
         ax.scatter(times[drawn], values[drawn], size, colours[states[drawn]], linewidths=0)
-        name = shown_name(X, name)
         ax.set_ylabel(_short(f"feature {name}" if type(name) is int else name), parse_math=False)
 
     firsts = _bins(len(table))

@@ -1,6 +1,6 @@
 """From a user's table to the rows that a model's distributions take, and back."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -29,6 +29,12 @@ class Design(NamedTuple):
     @property
     def covariates(self) -> list[Any]:
         return [*(self.family.covariates or ()), *self.transition_covariates]
+
+    @property
+    def named(self) -> list[Any]:
+        """The columns that it asks for by name."""
+        keys = by_column(self.family).keys() - {None}
+        return [name for key in keys for name in column_tuple(key)] + self.covariates
 
     @property
     def rearranges(self) -> bool:
@@ -185,12 +191,18 @@ def _steps_to_come(X: Any, names: Sequence[Any], n_steps: int) -> np.ndarray:
 
 
 def _new_steps(X: Any, names: Sequence[Any], n_steps: int, may_repeat: bool) -> NamedColumns:
+    """A dict's lone numbers hold at every step. An array may have just these columns, in order."""
+    if isinstance(X, Mapping) and not any(map(np.ndim, X.values())):
+        X = {name: np.full(n_steps, value) for name, value in X.items()}
     n_rows = 0 if X is None else len(table := as_table(X))
     if not n_rows or (n_rows % n_steps if may_repeat else n_rows != n_steps):
         raise ValueError(
             f"This model needs covariates: a table of {list(names)} with a row for each of the "
             f"{n_steps} steps."
         )
+    distinct, given = list(dict.fromkeys(names)), column_names(table)
+    if isinstance(table, np.ndarray) and len(given) == len(distinct) and set(given) != set(names):
+        table = as_table(dict(zip(distinct, table.T, strict=True)))
     check_has_columns(table, names)
     return NamedColumns(table)
 

@@ -35,6 +35,12 @@ def forecast_regressions(
             forecasts.append(part.emissions().expected_under(ahead))
             continue
         recent = last[:, own[: part.n_features * part.lags]]
+        if (has_gap := np.isnan(recent).any(axis=1)).any():
+            names = range(n) if sequences.ids is None else sequences.ids.tolist()
+            raise ValueError(
+                f"A forecast needs the last {part.lags} step(s) of each sequence whole, and "
+                f"sequence {names[has_gap.argmax()]!r} has a gap there."
+            )
         given = covariates[..., [family.covariates.index(name) for name in part.covariates]]
         forecasts.append(_expected(part, recent, given, ahead, model.chain, future))
     return np.concatenate(forecasts, axis=2)
@@ -50,8 +56,6 @@ def _expected(
 ) -> np.ndarray:
     """States and earlier steps are not independent, so this carries E[earlier steps; state]."""
     (n, steps, _), width = ahead.shape, recent.shape[1]
-    if np.isnan(recent).any():
-        raise ValueError(f"A forecast needs the last {part.lags} step(s) of each sequence whole.")
     if width and steps > 1 and isinstance(chain, SemiMarkovChain):
         raise ValueError("With both lags and durations, a forecast can reach only one step.")
     of_lags, of_covariates = np.split(part.coefficients, [width], axis=2)

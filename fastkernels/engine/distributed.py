@@ -22,6 +22,20 @@ def is_distributed(X: Any) -> bool:
     return is_dask(X[0] if isinstance(X, list | tuple) and len(X) else X)
 
 
+def check_distributed(X: Any, lengths: Any, states: Any, groups: Any, sample_weight: Any) -> None:
+    """Refuse the arguments that only a local table can take."""
+    if hasattr(X, "columns"):
+        raise ValueError(
+            "Dask input for an HMM must be a bag of sequences, and not a Dask DataFrame. If each "
+            "id's rows lie in one partition, pass dask.bag.from_delayed([dask.delayed(list)("
+            "part.groupby(ID)) for part in X.to_delayed()]).pluck(1)."
+        )
+    if lengths is not None or groups is not None:
+        raise ValueError("A Dask collection of sequences needs no lengths or groups.")
+    if isinstance(states, str) or isinstance(sample_weight, str):
+        raise ValueError("With Dask, pass states and weights as collections, not a column's name.")
+
+
 def parts_of(
     model: Any, X: Any, states: Any, sample_weight: Any, read: Callable[..., Sequences]
 ) -> list[Any]:

@@ -6,9 +6,16 @@ from typing import Any
 import numpy as np
 
 from fastkernels.engine.blocks import column_spans
-from fastkernels.engine.gate import is_pandas
+from fastkernels.engine.gate import is_pandas, unmasked
 
 MISSING, NEW = -1, -2
+
+
+def as_labels(values: Any) -> np.ndarray:
+    """An array in which numbers and gaps have not been turned into text."""
+    array = np.asarray(values := unmasked(values))
+    is_mangled = array.dtype.kind in "US" and isinstance(values, list | tuple)
+    return np.asarray(values, object) if is_mangled else array
 
 
 def _factorize(column: Any) -> tuple[np.ndarray, list[Any]]:

@@ -6,11 +6,16 @@ from typing import Any
 import numpy as np
 
 from fastkernels.engine.gate import is_pandas, refuse_unread
-from fastkernels.engine.groups import as_labels
+from fastkernels.engine.labels import as_labels
 
 
 class BadValueError(ValueError):
     """It names a column and a row."""
+
+
+def is_by_name(X: Any) -> bool:
+    """Whether X has named columns and is no frame: a dict of them, or a structured array."""
+    return isinstance(X, Mapping) or (isinstance(X, np.ndarray) and X.dtype.names is not None)
 
 
 def as_table(X: Any) -> Any:
@@ -20,7 +25,7 @@ def as_table(X: Any) -> Any:
         return X
     if hasattr(X, "to_frame"):
         return X.to_frame()
-    if isinstance(X, Mapping) or (isinstance(X, np.ndarray) and X.dtype.names):
+    if is_by_name(X):
         from pandas import DataFrame
 
         return DataFrame(X)
@@ -71,6 +76,7 @@ class NamedColumns:
         if (values := np.asarray(column)).dtype.kind in "fiub":
             return values
         column, reason = Series(column), "but it must hold real numbers, and not dates or text"
+        reason += ". Code a factor with pandas.get_dummies, or observe it with Categorical"
         is_given = column.notna().to_numpy()
         self.refuse(is_given & (values.dtype.kind in "mMc"), [name], reason)
         numbers = to_numeric(column.astype(object), "coerce").to_numpy(float, na_value=np.nan)

@@ -8,8 +8,9 @@ import numpy as np
 from fastkernels.engine.gate import check_rows, is_pandas, unmasked
 from fastkernels.engine.groups import Grouping, group_rows, sequence_weights
 from fastkernels.engine.memory import check_memory
-from fastkernels.engine.named_columns import BadValueError
+from fastkernels.engine.named_columns import BadValueError, as_table, is_by_name
 from fastkernels.engine.sequences import UNKNOWN, Sequences, end_to_end
+from fastkernels.engine.side_columns import set_aside, set_aside_in_each
 
 
 def is_collection(X: Any, n_features: int | None = None) -> bool:
@@ -55,19 +56,24 @@ def check_sequences(
     """
     if groups is not None and lengths is not None:
         raise ValueError("Pass lengths or groups, not both.")
+    used = design.named if design else ()
     if is_collection(X, n_features):
         if lengths is not None or groups is not None:
             raise ValueError(
                 "Pass lengths or groups only with one 2-D array, not with a list of sequences."
             )
+        X, states, sample_weight = set_aside_in_each(X, states, sample_weight, used)
         rows, bounds = check_collection(estimator, X, reset, design)
         grouping = Grouping(bounds)
-    elif groups is not None:
-        X, grouping = group_rows(X, groups)
-        rows = _read(estimator, X, reset, design, grouping.steps)
     else:
-        rows = _read(estimator, X, reset, design, design and partial(_steps, lengths, X))
-        grouping = Grouping(check_lengths(lengths, len(rows)))
+        X = as_table(X) if is_by_name(X) else X
+        X, ids, states, sample_weight = set_aside(X, groups, states, sample_weight, used)
+        if ids:
+            grouping = group_rows(ids, len(X))
+            rows = _read(estimator, X, reset, design, grouping.steps)
+        else:
+            rows = _read(estimator, X, reset, design, design and partial(_steps, lengths, X))
+            grouping = Grouping(check_lengths(lengths, len(rows)))
     if states is not None:
         states = _check_states(states, grouping.bounds, estimator.n_components)
     if (order := grouping.order) is not None:
@@ -97,6 +103,8 @@ def fitted_columns(estimator: Any, X: Any) -> Any:
     if hasattr(X, "columns") and hasattr(estimator, "feature_names_in_"):
         names, given = estimator.feature_names_in_.tolist(), list(X.columns)
         return X[names] if given != names and set(names) <= set(given) else X
+    if is_pandas(X, "Series") and [X.name] == list(getattr(estimator, "feature_names_in_", ())):
+        return X.to_frame()
     return X
 
 
@@ -122,7 +130,10 @@ def check_lengths(lengths: Any, n_rows: int) -> np.ndarray:
         return np.array([0, n_rows])
     given = np.asarray(unmasked(lengths))
     if given.ndim != 1 or given.dtype.kind not in "iuf" or not len(given):
-        raise ValueError("lengths must be a list of whole numbers, one for each sequence.")
+        raise ValueError(
+            "lengths must be a list of whole numbers, one for each sequence. Pass ids, or the name "
+            "of their column, as groups=."
+        )
     if len(given) == 1 and given[0] == n_rows:
         return np.array([0, n_rows])
     if given.dtype.kind == "f" or given.min() < 1 or given.max() > n_rows:
@@ -136,7 +147,8 @@ def check_lengths(lengths: Any, n_rows: int) -> np.ndarray:
     bounds = np.zeros(len(given) + 1, np.int64)
     given.cumsum(dtype=np.int64, out=bounds[1:])
     if bounds[-1] != n_rows:
-        raise ValueError(f"lengths add up to {bounds[-1]}, but X has {n_rows} rows.")
+        remedy = " Pass an id for each row as groups=." * (len(given) == n_rows)
+        raise ValueError(f"lengths add up to {bounds[-1]}, but X has {n_rows} rows.{remedy}")
     return bounds
 
 
@@ -175,7 +187,10 @@ def _check_states(states: Any, bounds: np.ndarray, n_states: int) -> np.ndarray:
         states = np.concatenate(unmasked(states))
     labels = np.asarray(unmasked(states)).reshape(-1)
     if len(labels) != bounds[-1] or labels.dtype.kind not in "iufb":
-        raise ValueError(f"states must hold one state number for each of the {bounds[-1]} steps.")
+        remedy = " Map each name to a number, from 0 up." * (labels.dtype.kind in "OUS")
+        raise ValueError(
+            f"states must hold one state number for each of the {bounds[-1]} steps.{remedy}"
+        )
     if labels.dtype.kind == "f":
         labels = np.where(np.isnan(labels), UNKNOWN, labels)
     if labels.dtype.kind == "f" or labels.min() < UNKNOWN or labels.max() >= n_states:

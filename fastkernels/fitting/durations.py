@@ -139,9 +139,12 @@ class Durations(TransitionModel):
         is_final = matrix.diagonal() > 0
         return {name: (is_final | np.zeros(v.T.shape, bool)).T for name, v in self.values().items()}
 
-    def n_parameters(self, matrix: np.ndarray) -> int:
+    def n_parameters(
+        self, matrix: np.ndarray, frozen: Any = False, frozen_rows: Any = False
+    ) -> int:
         """The diagonal of `transmat_` is none."""
-        return super().n_parameters(matrix) - int(np.count_nonzero(matrix.diagonal() == 0))
+        is_counted = (matrix.diagonal() == 0) & np.logical_not(frozen_rows)
+        return super().n_parameters(matrix, frozen) - int(is_counted.sum())
 
     def shaped_by(self, matrix: np.ndarray, size: DataSize) -> Self:
         """With as many hazards as the stays of this plain chain call for."""
@@ -215,7 +218,8 @@ class DurationTransitions:
     ) -> None:
         self.model = model
         self.start, self.moves = Transitions.create(start, matrix, settings, size)
-        self._is_trained = settings.trains_transitions & (matrix.diagonal() == 0)
+        self._is_trained = settings.trained_states(len(start), settings.frozen_in_model)
+        self._is_trained &= matrix.diagonal() == 0
         self._limits: dict[str, Any] = dict(_LIMITS)
         if model.family == "free":
             n_steps = settings.counted(size).n_steps / len(start)

@@ -45,6 +45,7 @@ class Logistic(TransitionModel):
     """
 
     ranges: ClassVar = {"slopes": "real"}
+    is_frozen_with_rows: ClassVar = True
     scales: Any = None
 
     def __init__(self, covariates: Any, *, slopes: Any = None, centre: Any = None) -> None:
@@ -152,7 +153,10 @@ class LogisticTransitions:
         n, _, count = model.slopes.shape
         n_values = n * (n * (1 + count)) ** 2 + n * n * min(size.n_steps, _SAMPLED_STEPS)
         check_memory(48 * n_values, f"Fitting Logistic to {n} states and {count} covariate(s)")
-        is_free = ~model.fixed(matrix)["slopes"][:, :, 0] & settings.trained_rows(n)[:, None]
+        is_free = ~model.fixed(matrix)["slopes"][:, :, 0]
+        is_free &= settings.trained_states(n, settings.frozen_rows)[:, None]
+        self._is_trained = is_free[:, :, None].repeat(1 + count, axis=2)  # of each coefficient
+        self._is_trained[~settings.trained_states(n, settings.frozen_in_model), :, 1:] = False
         # Moves imagined evenly over all the steps keep separated data from infinite slopes.
         prior = settings.transition_prior
         imagined = settings.smooths * UNSEEN_COUNT if prior is None else np.maximum(prior - 1, 0)
@@ -166,11 +170,12 @@ class LogisticTransitions:
 
     def update(self, counts: Counts) -> None:
         update_probabilities(self.start, counts.starts[None])
-        coefficients, is_free = self.model.coefficients(self.moves.values), self._training.is_free
-        coefficients += _ascent(coefficients, is_free, counts.moves)
-        odds, rows = np.exp(coefficients[:, :, 0]), is_free.any(axis=1)
+        coefficients, is_trained = self.model.coefficients(self.moves.values), self._is_trained
+        coefficients += _ascent(coefficients, is_trained, counts.moves)
+        odds, rows = np.exp(coefficients[:, :, 0]), is_trained.any(axis=(1, 2))
         self.moves.values[rows] = (odds / odds.sum(axis=1, keepdims=True))[rows]
-        self.model.slopes[is_free] = coefficients[is_free, 1:] / self.model.scales
+        slopes = coefficients[:, :, 1:] / self.model.scales
+        np.copyto(self.model.slopes, slopes, where=is_trained[:, :, 1:])
 
     def trained(self) -> list[Parameter]:
         slopes = Parameter(self.model.slopes, 4 / self.model.scales)
@@ -181,17 +186,19 @@ class LogisticTransitions:
         renormalize(self.moves)
 
 
-def _ascent(coefficients: np.ndarray, is_free: np.ndarray, found: LogitStatistics) -> np.ndarray:
+def _ascent(coefficients: np.ndarray, is_trained: np.ndarray, found: LogitStatistics) -> np.ndarray:
     """A change of the coefficients that raises the expected log-likelihood of every row."""
-    n, size, gradient = len(coefficients), coefficients[0].size, found.gradient
-    hessians = found.curvature.reshape(n, size, size)
+    n, size, gradient = len(coefficients), coefficients[0].size, found.gradient * is_trained
+    mask = is_trained.reshape(n, size, 1)
+    hessians = found.curvature.reshape(n, size, size) * (mask & mask.mT)
     hessians = hessians + _DAMPING * np.eye(size) * (1 + hessians)
     step = np.linalg.solve(hessians, gradient.reshape(n, size, 1)).reshape(gradient.shape)
     design, leaving = map(np.hstack, zip(*found.sample, strict=True))
     logs = matrices_of(coefficients, design, as_logs=True)
     expected, is_arc = np.exp(logs) * leaving[:, None], coefficients[:, :, 0] > -np.inf
     logs[~is_arc] = 0
-    intercepts, rounding = np.where(is_free, coefficients[:, :, 0], 0), 1e-13 * leaving.sum(axis=1)
+    intercepts = np.where(is_trained, coefficients, 0)[:, :, 0]
+    rounding = 1e-13 * leaving.sum(axis=1)
     for _ in range(_MOST_HALVINGS):
         change, moved = step.copy(), intercepts + step[:, :, 0]
         change[:, :, 0] = moved.clip(-_LARGEST_INTERCEPT, _LARGEST_INTERCEPT) - intercepts

@@ -31,15 +31,16 @@ class ChainSettings(NamedTuple):
     frozen_rows: np.ndarray | None = None
     model: "TransitionModel | None" = None  # if one matrix is not all
     mean_weights: tuple[float, float] = (1.0, 1.0)  # of the sequences, and of the steps
+    frozen_in_model: np.ndarray | None = None  # the states that keep the model's own values
 
     def counted(self, size: DataSize) -> Any:
         """As if each sequence had as many copies as its weight. Small weights are only relative."""
         of_sequences, of_steps = (max(weight, 1) for weight in self.mean_weights)
         return DataSize(size.n_sequences * of_sequences, size.n_steps * of_steps, *size[2:])  # type: ignore[arg-type]
 
-    def trained_rows(self, n_states: int) -> np.ndarray:
+    def trained_states(self, n_states: int, frozen: np.ndarray | None) -> np.ndarray:
         is_trained = np.full(n_states, self.trains_transitions)
-        return is_trained if self.frozen_rows is None else is_trained & ~self.frozen_rows
+        return is_trained if frozen is None else is_trained & ~frozen
 
 
 class TransitionModel(BaseEstimator):
@@ -52,10 +53,13 @@ class TransitionModel(BaseEstimator):
         may take. See `Distribution.ranges`.
     covariate_names : tuple
         The columns that it reads.
+    is_frozen_with_rows : bool
+        Whether a frozen row of `transmat_` keeps that state's values too.
     """
 
     ranges: ClassVar[Mapping[str, str]]
     covariate_names: tuple = ()
+    is_frozen_with_rows: ClassVar = False
 
     def values(self) -> dict[str, Any]:
         """The parameters by name."""
@@ -77,9 +81,17 @@ class TransitionModel(BaseEstimator):
         """For each of the `values`, a mask of the entries that are no free parameters."""
         raise NotImplementedError
 
-    def n_parameters(self, matrix: np.ndarray) -> int:
-        """What it adds to the free parameters of a plain chain."""
-        return sum(int(np.count_nonzero(~is_fixed)) for is_fixed in self.fixed(matrix).values())
+    def held(self, frozen: Mapping[str, np.ndarray]) -> Any:
+        """The states that keep their values, from a mask for each frozen attribute of a model."""
+        with_rows = self.is_frozen_with_rows & frozen.get("transmat_", False)
+        return with_rows | frozen.get("transitions_", False)
+
+    def n_parameters(
+        self, matrix: np.ndarray, frozen: Any = False, frozen_rows: Any = False
+    ) -> int:
+        """What it adds to the free parameters of a plain chain. The masks are over the states."""
+        masks = self.fixed(matrix).values()
+        return sum(int(np.count_nonzero(~(is_fixed.T | frozen))) for is_fixed in masks)
 
     def sized(self, n_states: int) -> Self:
         """A copy for a model of this size, with checked copies of the parameters that are set."""

@@ -29,6 +29,7 @@ from fastkernels.hmm.monitor import Monitored
 from fastkernels.hmm.reading import HMMReading
 from fastkernels.hmm.streaming import HMMStreaming
 from fastkernels.hmm.training import Training, fit_models, warn_about
+from fastkernels.reading.parameters import frozen_parameters, n_frozen, parts_in
 from fastkernels.trellis import queries
 from fastkernels.trellis.chain import IMPLEMENTATIONS, Chain
 from fastkernels.trellis.emissions import Prepared
@@ -176,12 +177,12 @@ class BaseHMM(HMMInference, HMMReading, HMMStreaming, Monitored):
             NaN marks a missing value. A memory map is read block by block.
         lengths : array of int, optional
             The lengths of the sequences in a 2-D X.
-        states : array of shape (n_steps,) or list of arrays, optional
+        states : column name, array of shape (n_steps,) or list of arrays, optional
             Each step's state, or -1 or NaN where it is unknown. If all are known, the fit counts.
-        groups : column name or array of shape (n_steps,), optional
+        groups : column name, list of names, or array of shape (n_steps,), optional
             In place of `lengths`, each row's id. Other methods remember a name.
-        sample_weight : array of shape (n_sequences,), or dict or Series by id, optional
-            A sequence of weight 3 counts as three copies.
+        sample_weight : array of shape (n_sequences,), dict or Series by id, or column, optional
+            A sequence of weight 3 counts as three copies. A column is constant within each.
         """
         self._check_settings()
         data = self._training_data(X, lengths, states, groups, sample_weight)
@@ -318,9 +319,19 @@ class BaseHMM(HMMInference, HMMReading, HMMStreaming, Monitored):
         return "".join(self._parameters) if self.params is None else self.params
 
     def _n_free_parameters(self) -> int:
-        n, topology = self.n_components, self.__dict__.get("_topology", self.topology)
-        chain = n - 1 if topology == "left-right" else n * n - 1
-        return chain + self._distribution(self.__dict__).n_parameters()
+        """As in hmmlearn, those that `params` leaves out count. Those in `frozen` do not."""
+        n, family = self.n_components, self._distribution(self.__dict__)
+        frozen = check_frozen(self.frozen, self._freezable(), n) if self.frozen else {}
+        starts, rows = (frozen.get(name, np.zeros(n, bool)) for name in CHAIN_PARAMETERS.values())
+        if self.__dict__.get("_topology", self.topology) == "left-right":
+            count = np.count_nonzero(~rows[:-1])
+        else:
+            count = max(n - 1 - starts.sum(), 0) + (n - 1) * np.count_nonzero(~rows)
+        if (moves := self._transitions()) is not None:
+            count += moves.n_parameters(np.asarray(self.transmat_), moves.held(frozen), rows)
+        if frozen:
+            count -= n_frozen(parts_in(family, self), frozen_parameters(family, frozen))
+        return int(count) + family.n_parameters()
 
     def _check_settings(self) -> None:
         n = self.n_components

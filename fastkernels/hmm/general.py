@@ -13,6 +13,7 @@ from fastkernels.engine.memo import memo_of
 from fastkernels.fitting.durations import Durations
 from fastkernels.fitting.transitions import TransitionModel, check_transitions
 from fastkernels.hmm.base import CHAIN_PARAMETERS, BaseHMM
+from fastkernels.reading.parameters import frozen_parameters
 from fastkernels.trellis.chain import Chain
 from fastkernels.trellis.emissions import Prepared
 from fastkernels.trellis.varying import VaryingChain
@@ -110,12 +111,6 @@ class HMM(BaseHMM):
             return super()._chain(start, matrix)
         return transitions.chain(start, matrix, self.implementation)
 
-    def _n_free_parameters(self) -> int:
-        transitions, matrix = self._transitions(), np.asarray(self.transmat_)
-        return super()._n_free_parameters() + (
-            transitions.n_parameters(matrix) if transitions else 0
-        )
-
     def _shaping(self) -> tuple:
         parts = by_column(as_family(self.emissions)).items()
         return self.n_components, *(repr((key, type(p).__name__, vars(p))) for key, p in parts)
@@ -133,14 +128,18 @@ class HMM(BaseHMM):
     def _distribution(self, values: dict[str, Any], n_features: int | None = None) -> Distribution:
         family = self._family(values, None)
         if n_features:
-            frozen = self._frozen()
-            masks = {name: frozen.get("emissions_", frozen.get(name)) for name in family.parameters}
-            family = family.replace(frozen={p: m for p, m in masks.items() if m is not None})
+            family = family.replace(frozen=frozen_parameters(family, self._frozen()))
         return family.sized(self.n_components)
 
     def _freezable(self) -> dict[str, bool]:
         unset, names = (family := self._untrained()).unset(), super()._freezable()
+        if (transitions := check_transitions(self.transitions)) is not None:
+            names["transitions_"] = not transitions.unset()
         return names | {"emissions_": not unset} | {p: p not in unset for p in family.parameters}
+
+    def _frozen(self) -> dict[str, np.ndarray]:
+        frozen = super()._frozen()
+        return frozen if "t" in self._trained else frozen | {"transitions_": frozen["transmat_"]}
 
     def _attributes(self, distribution: Distribution) -> dict[str, Any]:
         values = self._start_values(with_edits=self._edits_suit(distribution.n_features))

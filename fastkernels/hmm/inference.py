@@ -11,6 +11,7 @@ from fastkernels.distributions.regression_forecasts import forecast_regressions
 from fastkernels.engine.checks import check_choice, check_number, random_generator
 from fastkernels.engine.distributed import is_distributed, lazily
 from fastkernels.engine.gate import Header
+from fastkernels.engine.groups import matched_by_id
 from fastkernels.engine.memory import check_memory
 from fastkernels.engine.sequence_gate import is_collection
 from fastkernels.engine.sequences import Sequences
@@ -137,7 +138,7 @@ class HMMInference(HMMInput):
         """State probabilities for each of the next `steps` steps after X: steps × states.
 
         Several sequences give sequences × steps × states. Transitions that follow `covariates`
-        need a table of them: `steps` rows for all the sequences, or for each in turn.
+        need a table of them: `steps` rows for all the sequences, or for each, by id or in turn.
         """
         return self._forecast(X, steps, lengths, groups, covariates, observed=False)
 
@@ -210,6 +211,8 @@ class HMMInference(HMMInput):
         self, X: Any, steps: int, lengths: Any, groups: Any, covariates: Any, observed: bool
     ) -> np.ndarray:
         check_number("steps", steps, 1, whole=True)
+        if covariates is not None and not is_distributed(X):
+            covariates = matched_by_id(covariates, steps, X, self._groups_in(X, lengths, groups))
         future = future_rows(design := self._design(), covariates, steps)
         query = partial(queries.forecasts, steps, observed, future)
         if observed and design and (design.family.lags or design.family.covariates):

@@ -13,12 +13,19 @@ from fastkernels.distributions.design import Design
 from fastkernels.engine.blocks import Data
 from fastkernels.engine.checks import check_components
 from fastkernels.engine.cluster import ClusterData
-from fastkernels.engine.distributed import gathered, is_distributed, parts_of, record_columns
-from fastkernels.engine.gate import check_rows
-from fastkernels.engine.groups import as_labels, group_rows, has_column, is_name
-from fastkernels.engine.named_columns import BadValueError
+from fastkernels.engine.distributed import (
+    check_distributed,
+    gathered,
+    is_distributed,
+    parts_of,
+    record_columns,
+)
+from fastkernels.engine.gate import check_rows, is_pandas
+from fastkernels.engine.labels import as_labels
+from fastkernels.engine.named_columns import BadValueError, as_table, is_by_name
 from fastkernels.engine.sequence_gate import check_sequences, is_collection
 from fastkernels.engine.sequences import Sequences
+from fastkernels.engine.side_columns import has_column, id_names, set_aside, set_aside_in_each
 from fastkernels.hmm.start_values import StartValues
 from fastkernels.trellis.emissions import Prepared
 
@@ -32,7 +39,8 @@ class HMMInput(StartValues):
 
     _numbers_are_labels: ClassVar = False
     _labels: Labels = MappingProxyType({})
-    _groups: Any = None  # the name of the column of ids in the fit
+    _groups: tuple = ()  # the names of the columns of ids in the fit
+    _series_name: str | None = None  # if the fit had a Series
 
     def _distribution(self, values: dict[str, Any], n_features: int | None = None) -> Distribution:
         raise NotImplementedError
@@ -55,15 +63,27 @@ class HMMInput(StartValues):
         self, X: Any, lengths: Any, states: Any, groups: Any, sample_weight: Any
     ) -> Data:
         """For a new fit, which records the columns and the labels that it finds."""
-        self._learn_labels(X, groups)
-        self._groups = groups if is_name(groups) else None
+        if is_distributed(X):
+            check_distributed(X, lengths, states, groups, sample_weight)
+        X = as_table(X) if is_by_name(X) else X
+        self._learn_labels(X, groups, states, sample_weight)
+        self._groups = id_names(X, groups)
+        self._series_name = X.name if is_pandas(X, "Series") and type(X.name) is str else None
         given, design = (X, lengths, states, groups, sample_weight), self._training_design()
         if not is_distributed(X):
             return read_sequences(design, self._ends(), self, *given, reset=True)
         record_columns(self, data := ClusterData(self._parts(design, *given, reset=True)))
         return data
 
-    def _learn_labels(self, X: Any, groups: Any = None, *, is_list: bool = False) -> None:
+    def _learn_labels(
+        self,
+        X: Any,
+        groups: Any = None,
+        states: Any = None,
+        weights: Any = None,
+        *,
+        is_list: bool = False,
+    ) -> None:
         name, state = self._parameters.get("e"), self.__dict__
         if self._labels and name in self._start_values():
             is_continued = self.init_params is not None or name in state.get("_edits", ())
@@ -77,10 +97,13 @@ class HMMInput(StartValues):
             if is_distributed(X):
                 found = gathered(design.labels_in, X)
             else:
-                X = _label_lists(group_rows(X, groups)[0] if is_name(groups) else X)
-                if not (is_list := is_list or is_collection(X, _width_of(design.family))):
+                X = _label_lists(X)
+                if is_list or is_collection(X, _width_of(design.family)):
+                    tables = set_aside_in_each(X, states, weights, design.named)[0]
+                else:
                     _refuse_texts(X)
-                found = design.labels_in(X if is_list else [X])
+                    tables = [set_aside(X, groups, states, weights, design.named)[0]]
+                found = design.labels_in(tables)
             if labels := choose_labels(design.family, found or {}, self._numbers_are_labels):
                 self._labels = labels
 
@@ -105,10 +128,18 @@ class HMMInput(StartValues):
         if is_bare and type(X) is np.ndarray and X.ndim == 2:  # the commonest call, kept short
             rows = check_rows(self, X, reset=False)
             return Sequences(rows, np.array([0, len(rows)]), None, self.n_jobs)
-        if self._groups is not None and groups is lengths is None and has_column(X, self._groups):
-            groups = self._groups
-        given, width = (X, lengths, states, groups, sample_weight), model.emissions.n_features
+        X = as_table(X) if is_by_name(X) else X
+        given = X, lengths, states, self._groups_in(X, lengths, groups), sample_weight
+        width = model.emissions.n_features
         return read_sequences(design, self._ends(), self, *given, n_features=width)
+
+    def _groups_in(self, X: Any, lengths: Any, groups: Any) -> Any:
+        """Those of the fit, if X has them and nothing else is said."""
+        if groups is lengths is None and self._groups:
+            names = self._groups
+            if all(has_column(X, name) for name in names):
+                return names if len(names) > 1 else names[0]
+        return groups
 
     def _parts(
         self,
@@ -122,8 +153,7 @@ class HMMInput(StartValues):
         reset: bool = False,
     ) -> list[Any]:
         """Distributed data, as a `Delayed` of `Sequences` for each partition."""
-        if lengths is not None or groups is not None:
-            raise ValueError("A Dask collection of sequences needs no lengths or groups.")
+        check_distributed(X, lengths, states, groups, sample_weight)
         read = partial(read_sequences, design, self._ends(), reset=reset)
         return parts_of(self, X, states, sample_weight, read)
 

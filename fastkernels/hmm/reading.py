@@ -18,6 +18,7 @@ from fastkernels.reading.parameters import (
     column_names,
     emission_listings,
     emissions_at,
+    frozen_parameters,
     is_shared,
     parts_in,
 )
@@ -67,10 +68,7 @@ class HMMReading:
         else:
             raise ValueError("Pass X too, with lengths, states, groups or sample_weight.")
         frozen, likelihood = self._frozen(), _Likelihood(self, family, sequences)
-        of_emissions = {
-            name: frozen.get("emissions_", frozen.get(family.public_names.get(name, name), False))
-            for name in family.parameters
-        }
+        of_emissions = frozen_parameters(family, frozen)
         listings = emission_listings(parts_in(family, self), of_emissions, sequences.X)
         return summary_table(likelihood, listings | _chain_listings(self, frozen), level, "state")
 
@@ -80,6 +78,7 @@ class HMMReading:
         lengths: ArrayLike | None = None,
         *,
         groups: Any = None,
+        states: Any = None,
         filtered: bool = False,
     ) -> Any:
         """A DataFrame on X's index: the `state` from `predict`, and `p_0`, `p_1`, ... for each.
@@ -87,11 +86,11 @@ class HMMReading:
         With `filtered`, each row uses no later one, and `state` is its likeliest.
         """
         check_local(X, "annotate")
+        given = {"lengths": lengths, "groups": groups, "states": states}
         if filtered:
-            probabilities = self.filter(X, lengths, groups=groups)
+            probabilities = self.filter(X, **given)
             return annotations(X, probabilities.argmax(axis=1), probabilities, "state")
-        path = self.predict(X, lengths, groups=groups)
-        return annotations(X, path, self.predict_proba(X, lengths, groups=groups), "state")
+        return annotations(X, self.predict(X, **given), self.predict_proba(X, **given), "state")
 
     def pseudo_residuals(
         self: Any,
@@ -175,7 +174,7 @@ def _chain_listings(model: Any, frozen: dict[str, np.ndarray]) -> dict[str, List
         if isinstance(transitions, Durations):  # whose diagonal is no estimate
             matrix.entries = np.flatnonzero(~np.eye(len(numbers), dtype=bool))
         for name, values in transitions.values().items():
-            is_held = (fixed[name].T | frozen.get("transmat_", False)).T
+            is_held = (fixed[name].T | transitions.held(frozen)).T
             chart = CHARTS[transitions.ranges[name]](values, is_held)
             chart.entries = np.flatnonzero(~fixed[name])
             steps: Axis = "term", [f"step {t + 1}" for t in range(values.shape[-1])]

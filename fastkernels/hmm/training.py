@@ -53,6 +53,7 @@ def hmm_task(
         frozen.get("transmat_") if "t" in model._trained else None,
         moves and moves.adapted(data, size),
         (n_sequences / size.n_sequences, n_steps / size.n_steps),
+        frozen.get("transitions_"),
     )
     settings = model.training, model.implementation
     return HMMTask(data, size, chain, *settings, has_company, may_compile=not n_special)
@@ -212,7 +213,8 @@ def _settings_by_state(
         priors |= {f"{name} {k}": getattr(part, name, None) for name in ("prior", "prior_weight")}
     settings = priors | {"startprob_": given.start, "transmat_": given.matrix}
     settings |= {"frozen starts": chain.frozen_starts, "frozen rows": chain.frozen_rows}
-    settings |= chain.model.values() if chain.model else {}
+    if chain.model:
+        settings |= chain.model.values() | {"frozen transitions": chain.frozen_in_model}
     if model.end_states is not None:
         settings["ends"] = check_components("end_states", model.end_states, model.n_components)
     arrays = {name: np.asarray(v) for name, v in settings.items() if v is not None and np.ndim(v)}

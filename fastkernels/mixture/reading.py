@@ -21,6 +21,7 @@ from fastkernels.reading.parameters import (
     emission_listings,
     emissions_at,
     is_shared,
+    n_frozen,
     parts_in,
 )
 from fastkernels.reading.residuals import pseudo_residuals
@@ -118,6 +119,14 @@ class MixtureReading:
     def _frozen_masks(self: Any) -> dict[str, np.ndarray]:
         frozen, n = getattr(self, "frozen", None) or {}, len(self.weights_)
         return {name.rstrip("_"): check_components(name, frozen[name], n) for name in frozen}
+
+    def _n_frozen(self: Any) -> int:
+        """Of the free parameters."""
+        if not (frozen := self._frozen_masks()):
+            return 0
+        weights, family = self._as_distribution()
+        of_weights = min(int(np.sum(frozen.get("weights", 0))), len(weights) - 1)
+        return of_weights + n_frozen(parts_in(family, self), frozen)
 
     def _as_distribution(self: Any) -> tuple[np.ndarray, Distribution]:
         """The weights, and the components."""

@@ -60,6 +60,8 @@ def parts_in(family: Distribution, model: Any) -> list[Part]:
     covariates = list(family.covariates or ())
     covariates += getattr(getattr(model, "transitions", None), "covariate_names", ())
     names = getattr(model, "feature_names_in_", range(family.n_features + len(covariates)))
+    if (name := getattr(model, "_series_name", None)) and len(names) == 1:
+        names = [name]
     return [
         Part("", [name for name in names if name not in covariates][: family.n_features], family)
     ]
@@ -79,6 +81,33 @@ def _normal_with(family: Any, parameter: str) -> Normal | None:
     """The `Normal` whose structure constrains this parameter, if there is one."""
     normal = family._noise if isinstance(family, Regression) else family
     return normal if parameter == "covariances" and isinstance(normal, Normal) else None
+
+
+def frozen_parameters(family: Distribution, frozen: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """The masks of a model's frozen attributes, under the distribution's own names."""
+    whole, masks = frozen.get("emissions_"), {}
+    for name in family.parameters:
+        own = frozen.get(family.public_names.get(name, name))
+        if found := [mask for mask in (whole, own) if mask is not None]:
+            masks[name] = np.any(found, axis=0)
+    return masks
+
+
+def n_frozen(parts: list[Part], frozen: Mapping[str, np.ndarray]) -> int:
+    """How many of the free parameters these masks hold."""
+    total = 0.0
+    for prefix, _, family, _ in parts:
+        counts, constrained = {}, None
+        for name, values in family.values().items():
+            kind = family.ranges.get(name)
+            counts[name] = values.size - (kind == "simplex") * values[..., 0].size
+            constrained = name if name == "covariances" or kind == "fraction" else constrained
+        if constrained:  # only the family knows how many of its entries are free
+            counts[constrained] += family.n_parameters() - sum(counts.values())
+        for name, count in counts.items():
+            mask = frozen.get(prefix + name, False)
+            total += count * (np.all(mask) if is_shared(family, name) else np.mean(mask))
+    return round(total)
 
 
 def emission_listings(parts: list[Part], frozen: Mapping[str, Any], X: Any) -> dict[str, Listing]:

@@ -59,12 +59,7 @@ def like_input(X: Any, values: np.ndarray, columns: list[Any]) -> Any:
 
     if (index := _index_of(X, len(values))) is None and not hasattr(X, "columns"):
         return values
-    return DataFrame(values, index, [shown_name(X, name) for name in columns])
-
-
-def shown_name(X: Any, column: Any) -> Any:
-    """A model knows a Series only as column 0."""
-    return X.name if is_pandas(X, "Series") and X.name is not None and column == 0 else column
+    return DataFrame(values, index, columns)
 
 
 def _index_of(X: Any, n_rows: int) -> Any:

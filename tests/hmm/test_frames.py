@@ -3,6 +3,7 @@
 import pickle
 
 import dask
+import dask.bag
 import dask.dataframe
 import numpy as np
 import pandas as pd
@@ -182,7 +183,7 @@ def test_drop_ins_name_the_row_too(frame):
         ({"groups": [1] * 299 + [None]}, "no id in row 299"),
         ({"groups": "id", "lengths": LENGTHS}, "not both"),
         ({"groups": "id", "sample_weight": {"a": 1}}, "the id 'c'"),
-        ({"groups": "id", "sample_weight": np.ones(300)}, "3 sequences"),
+        ({"groups": "id", "sample_weight": np.ones(299)}, "3 sequences"),
     ],
 )
 def test_bad_groups_are_refused(frame, options, message):
@@ -203,6 +204,12 @@ def test_dask_collections_of_frames(frame):
         assert mixed().fit(lazy).score(lazy) == pytest.approx(local.score(pieces), abs=0.05)
         mixture = Mixture(2, mixed().emissions, random_state=0)
         table = dask.dataframe.from_pandas(frame, npartitions=3)
+        with pytest.raises(ValueError, match="not a Dask DataFrame") as refusal:
+            mixed().fit(table, groups="id")
+        remedy = str(refusal.value).split("pass ")[1].rstrip(".")
+        whole = dask.dataframe.from_pandas(frame, npartitions=1)
+        bag = eval(remedy, {"dask": dask, "X": whole, "ID": "id"})
+        assert local.score(bag) == pytest.approx(local.score(pieces))
         score = clone(mixture).fit(table).score_samples(table).mean().compute()
     assert score == pytest.approx(mixture.fit(frame).score(frame), abs=1e-3)
 
