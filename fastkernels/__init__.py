@@ -20,6 +20,8 @@ _HOMES = {
     "MultinomialHMM": "hmm",
     "PoissonHMM": "hmm",
     "HMMClassifier": "hmm",
+    "Logistic": "hmm",
+    "Durations": "hmm",
     "MarkovChain": "markov",
     "MLPClassifier": "mlp",
     "MLPRegressor": "mlp",
