@@ -36,6 +36,8 @@ from fastkernels.gaussians.soundness import Flaws
 from fastkernels.trellis.emissions import Emissions
 
 _MOST_CLUSTERED_SLOPES = 8
+_MANY_ROWS = 10  # for each of a line's parameters
+_THIN = 0.25  # of the pooled variance
 
 
 class Regression(Distribution):
@@ -191,7 +193,12 @@ class Regression(Distribution):
         return True  # `emissions` refuses a covariance that is not one
 
     def flaws(self, counts: np.ndarray) -> Flaws:
-        return self._noise.flaws(np.maximum(counts - self._shape[2], 1e-9))
+        """Of the many lines through scattered rows, some pass close to a dozen by chance."""
+        n_slopes, variances = self._shape[2], self._matrices().diagonal(0, 1, 2)
+        found = self._noise.flaws(np.maximum(counts - n_slopes, 1e-9))
+        is_few = counts < _MANY_ROWS * (n_slopes + 2)
+        thinness = np.log(_THIN * (counts @ variances) / counts.sum() / variances[is_few]).clip(0)
+        return found._replace(discount=found.discount + (n_slopes + 1) * thinness.sum())
 
     def traits(self) -> np.ndarray:
         """Levels at the middle of the data, log-variances and slopes, each by its noise."""

@@ -151,3 +151,18 @@ def test_forecasts_equal_the_mean_over_all_paths(transitions):
     assert_allclose(model.forecast_observations(frame, 3, covariates=future)[:, 1], expected)
     both = model.forecast_observations([frame[:50], frame], 3, covariates=future)
     assert_allclose(both[1, :, 1], expected)
+
+
+def test_a_line_through_a_chance_handful_loses_and_a_brief_real_regime_wins():
+    n_thin = 0
+    for rng in map(np.random.default_rng, range(10)):
+        x, noise = rng.normal(size=(2, 200))
+        frame = pd.DataFrame({"x": x, "y": 1.2 * rng.integers(-1, 2, 200) * x + noise})
+        lines = Mixture(3, {"y": Normal(covariates=["x"])}, random_state=0).fit(frame)
+        n_thin += lines.emissions_["y"].covariances.min() < 0.02
+    assert n_thin <= 1
+
+    is_pegged = abs(np.arange(200) - 100) < 8
+    frame["y"] = np.where(is_pegged, 1 - x + 0.05 * noise, x + noise)
+    model = HMM(2, {"y": Normal(covariates=["x"])}, random_state=0).fit(frame)
+    assert (model.order_states("variance").predict(frame) == is_pegged).sum() <= 2
