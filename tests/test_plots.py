@@ -18,13 +18,8 @@ from fastkernels import (
     RBFRegressor,
 )
 from fastkernels.distributions import Categorical, Normal
-from fastkernels.plots import (
-    COLOURS,
-    MAX_POINTS,
-    plot_components,
-    plot_decision_regions,
-    plot_states,
-)
+from fastkernels.plots import plot_components, plot_decision_regions, plot_states
+from fastkernels.plots.style import COLOURS, MAX_POINTS
 
 rng = np.random.default_rng(0)
 y = np.repeat(["$x_", "_b"], 60)
@@ -127,6 +122,9 @@ def test_states_colour_their_steps_and_names_stay_text():
     assert [label.get_text() for label in words.get_yticklabels()] == ["$x_", "_b"]
     assert [label.get_text() for label in series.child_axes[0].get_xticklabels()] == ["$p^", "_q"]
     series.figure.savefig(io.BytesIO())
+    priced = frame.assign(price=np.arange(120.0))
+    prices, _ = plot_states(model, priced, columns="price", axes=Figure().subplots(2))
+    np.testing.assert_allclose(prices.collections[0].get_offsets()[:, 1], priced.price[steps.index])
 
 
 @pytest.mark.parametrize("kind", [GaussianHMM, GaussianMixture])

@@ -1,6 +1,7 @@
 """A user's table, read a column at a time, so that errors can name the column and the row."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,21 @@ from fastkernels.engine.labels import as_labels
 
 class BadValueError(ValueError):
     """It names a column and a row."""
+
+
+class OneRow:
+    """A dict or a Series as a table. A DataFrame would take longer to build than to filter."""
+
+    def __init__(self, values: Any) -> None:
+        self.values = dict(values.items())
+        self.columns = list(self.values)
+
+    def __len__(self) -> int:
+        return 1
+
+    def __getitem__(self, name: Any) -> np.ndarray:
+        value = self.values[name]
+        return np.array([value]) if isinstance(value, Real) else np.fromiter([value], object)
 
 
 def is_by_name(X: Any) -> bool:
@@ -60,7 +76,7 @@ class NamedColumns:
         """As an array or a pandas Series."""
         if isinstance(self.table, np.ndarray):
             return self.table[:, name]
-        return column if is_pandas(column := self.table[name], "Series") else column.to_numpy()
+        return column if is_pandas(column := self.table[name], "Series") else np.asarray(column)
 
     def numbers(self, names: Sequence[Any]) -> np.ndarray:
         """Rows × names, with NaN for gaps. A numeric array is copied only if it must be."""

@@ -21,7 +21,7 @@ class GaussianHMM(BaseHMM):
     covariance_type : str
         "diag", "spherical", "full", "tied", a code of mclust's such as "VVE", "ppca" or "factor".
     rank : int, optional
-        The latent dimensions of "ppca" and "factor".
+        The latent dimensions of "ppca" and "factor", by default 1.
     min_covar : float, optional
         The floor under every variance. By default it follows each column's own resolution.
     means_prior, means_weight : float or array-like

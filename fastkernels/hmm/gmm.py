@@ -22,7 +22,7 @@ class GMMHMM(BaseHMM):
     covariance_type : str
         As in `GaussianHMM`. What a type shares, such as a "tied" one, it shares within each state.
     rank : int, optional
-        The latent dimensions of "ppca" and "factor".
+        The latent dimensions of "ppca" and "factor", by default 1.
     min_covar : float, optional
         The floor under every variance. By default it follows each column's own resolution.
     weights_prior : float or array-like

@@ -10,6 +10,7 @@ from fastkernels.distributions.by_column import by_column
 from fastkernels.distributions.design import Design
 from fastkernels.engine.checks import check_number
 from fastkernels.engine.gate import Header, check_rows, is_pandas, unmasked
+from fastkernels.engine.named_columns import OneRow
 from fastkernels.engine.sequence_gate import as_columns, fitted_columns
 from fastkernels.engine.sequences import Sequences
 from fastkernels.trellis.emissions import Prepared
@@ -95,7 +96,7 @@ class OnlineFilter:
         is_one_column = None in by_column(design.family) and not design.covariates
         is_one_column = is_one_column and design.family.n_features == 1
         if isinstance(x, Mapping) or (is_pandas(x, "Series") and not is_one_column):
-            return {name: [value] for name, value in x.items()}, False
+            return OneRow(x), False
         if hasattr(x, "columns") or np.ndim(x) > 1:
             return x, True
         is_chunk = is_one_column and np.size(x) > 1

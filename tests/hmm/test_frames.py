@@ -138,6 +138,15 @@ def test_columns_are_chosen_by_name(frame):
     assert_allclose(np.vstack([*beliefs, online.update(frame[5:90])]), model.filter(frame[:90]))
 
 
+def test_an_online_row_may_have_gaps_of_any_kind(frame):
+    model, row = mixed().fit(frame), frame.iloc[0].to_dict()
+    expected = model.filter(frame[:1].assign(level=np.nan, sky=None))[0]
+    for gap in (None, np.nan, pd.NA):
+        assert_allclose(model.online_filter().update(row | {"level": gap, "sky": gap}), expected)
+    with pytest.raises(ValueError, match="'count' of X has -1"):
+        model.online_filter().update(row | {"count": -1})
+
+
 def test_edits_to_a_part_are_noticed(frame):
     model = mixed().fit(frame, groups="id")
     before = model.score(frame)
