@@ -52,7 +52,7 @@ class Normal(Distribution):
         The slopes on the earlier observations, latest first, and then on the covariates. `means`
         are then the intercepts.
     rank : int, optional
-        The latent dimensions of "ppca" and "factor". Other types ignore it.
+        The latent dimensions of "ppca" and "factor", by default 1. Other types ignore it.
     """
 
     parameters: ClassVar[tuple[str, ...]] = ("means", "covariances")

@@ -28,6 +28,8 @@ from fastkernels.gaussians.parameters import (
 )
 from fastkernels.gaussians.shapes import Structure
 
+LOW_RANK_PARTS = ("loadings_", "noise_variance_")  # as estimators name them
+
 _FIRST_STEPS, _LATER_STEPS = 30, 3  # at most, on one scatter matrix
 _SETTLED = 1e-3  # a relative change in the noise
 _FAINTEST = 1e-10  # of the noise: a loading of zero could never grow
@@ -92,7 +94,7 @@ class LowRankGaussians(Gaussians):
         largest = np.take_along_axis(axes, abs(axes).argmax(axis=1, keepdims=True), axis=1)
         noise = self.noise[:, 0] if self._has_one_noise else self.noise
         loadings = axes * np.copysign(lengths[:, None], largest)
-        return {"loadings_": loadings, "noise_variance_": noise.copy()}
+        return dict(zip(LOW_RANK_PARTS, (loadings, noise.copy()), strict=True))
 
     def densities(self, weights: np.ndarray, dtype: DTypeLike, needs_scatter: bool) -> Densities:
         if not self.is_decomposed.all():
@@ -226,10 +228,10 @@ class LowRank(Structure):
         return self.rank + 2
 
     def check_width(self, d: int) -> None:
-        if not 0 < self.rank < d:
+        if self.rank >= d:
             raise ValueError(
                 f"covariance_type={self.name!r} needs a rank from 1 to n_features - 1; got "
-                f"rank={self.rank or None} and n_features = {d}."
+                f"rank={self.rank} and n_features = {d}."
             )
 
 

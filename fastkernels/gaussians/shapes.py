@@ -17,7 +17,7 @@ class Structure:
     is_tied: bool = False  # the group shares one covariance
     has_correlations: bool = False
     is_spherical: bool = False
-    rank: int = 0  # of the loadings, if it has any and their rank is known
+    rank: int = 0  # of the loadings, if it has any
 
     gaussians: ClassVar[Any] = None  # a subclass of `Gaussians`, if the M-step is more than a mean
     is_coupled: ClassVar[bool] = False  # whether each component's covariance depends on the others

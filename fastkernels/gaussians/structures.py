@@ -26,15 +26,15 @@ STRUCTURES = {
             for code in ("VEE", "EVE", "VVE", "EEV", "VEV", "EVV")
         ),
         Structure("VVV", has_correlations=True),
-        LowRank("ppca", has_correlations=True),
-        LowRank("factor", has_correlations=True),
+        LowRank("ppca", has_correlations=True, rank=1),
+        LowRank("factor", has_correlations=True, rank=1),
     )
 }
 MCLUST_CODES = tuple(name for name in STRUCTURES if name.isupper())
 
 
 def structure_named(covariance_type: str, rank: int | None = None) -> Structure:
-    """Only a fit and a count of parameters need the rank, and only of "ppca" and "factor"."""
+    """Only "ppca" and "factor" take a rank. By default it is 1, as in Netlab."""
     check_choice("covariance_type", covariance_type, STRUCTURES)
     structure = STRUCTURES[covariance_type]
     if rank is None or not isinstance(structure, LowRank):

@@ -10,6 +10,7 @@ from fastkernels.engine.estimator import Estimator, check_fitted
 from fastkernels.engine.gate import unmasked
 from fastkernels.engine.memo import Memo, memo_of
 from fastkernels.gaussians.densities import Densities
+from fastkernels.gaussians.loadings import LOW_RANK_PARTS
 from fastkernels.gaussians.low_rank import densities_for
 from fastkernels.gaussians.parameters import Gaussians, check_covariances, gram
 from fastkernels.gaussians.starts import START_METHODS
@@ -67,7 +68,7 @@ class GaussianModel(Estimator):
         (n_groups, count), d = weights.shape, gaussians.means.shape[1]
         leading = (n_groups,) * self._n_leading_axes
         shape = (*leading, *gaussians.structure.public_shape(count, d))
-        for name in ("precisions_", "_scored", "loadings_", "noise_variance_"):
+        for name in ("precisions_", "_scored", *LOW_RANK_PARTS):
             self.__dict__.pop(name, None)
         for name, values in gaussians.attributes().items():
             self.__dict__[name] = values.reshape(*leading, count, *values.shape[1:]).astype(dtype)

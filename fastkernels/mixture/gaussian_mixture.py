@@ -39,7 +39,7 @@ class GaussianMixture(MixtureStreaming, GaussianModel):
     covariance_type : str
         "full", "tied", "diag", "spherical", one of mclust's fourteen codes, "ppca" or "factor".
     rank : int, optional
-        The latent dimensions of "ppca" and "factor". Other types ignore it.
+        The latent dimensions of "ppca" and "factor", by default 1. Other types ignore it.
     tol : "auto" or float
         "auto" accelerates EM, and stops when the gain still to come is negligible. With a number,
         plain EM stops when the mean log-likelihood changes by less.

@@ -18,6 +18,7 @@ from fastkernels.fitting.mixture_steps import MixturePast, mixture_step
 from fastkernels.fitting.outliers import Outliers
 from fastkernels.fitting.replay import replayed_rows
 from fastkernels.fitting.stepwise import averaged, blended, fit_floors_to_model, new_shares
+from fastkernels.gaussians.loadings import LOW_RANK_PARTS
 from fastkernels.mixture.density import MixtureDensity
 from fastkernels.mixture.training import Fit, check_objectives, mixture_task
 from fastkernels.mixture.utterances import for_each_frame
@@ -95,6 +96,8 @@ class MixtureStreaming(MixtureDensity):
         new_weights = run.weights if "weights" in chosen else weights[None]
         fit = Fit(adapted, new_weights, objectives, [objectives], np.zeros(1, bool), task.outliers)
         (twin := copy.copy(self))._move_to(fit, task, (past + masses).sum().item())
+        if "covariances" not in chosen:  # their parts cannot be told from the matrices alone
+            vars(twin).update({name: vars(self)[name] for name in vars(self).keys() & LOW_RANK_PARTS})
         return copy.deepcopy(twin)
 
     def _move_to(self, fit: Fit, task: MixtureTask, n_samples_seen: float) -> None:

@@ -34,7 +34,7 @@ class RBFClassifier(Classifier, BaseRBF):
         "spherical" units share one width (RBF). Any other type of `GaussianMixture`'s, such as
         "diag" or "full", gives them shapes (EBF).
     rank : int, optional
-        The latent dimensions of "ppca" and "factor".
+        The latent dimensions of "ppca" and "factor", by default 1.
     placement : {"auto", "kmeans", "em"}
         "auto" is k-means for spherical units, and k-means followed by EM for the others.
     per_class : "auto" or bool
@@ -157,6 +157,13 @@ class RBFClassifier(Classifier, BaseRBF):
         if "slopes" not in found:
             found["slopes"] = calibrate(*found["rows"])
         return found["slopes"]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A stored model holds nothing about single training rows."""
+        state = super().__getstate__()
+        if "_calibration" in state:
+            return state | {"_calibration": {"slopes": self.calibration_}}
+        return state
 
     def _probabilities(self, X: ArrayLike, log: bool) -> np.ndarray:
         layers = self._layers_and_classes()[0]

@@ -267,7 +267,16 @@ def test_shared_covariances_are_frozen_together(kind):
     assert_array_equal(model.set_params(frozen={"covars_": True}).fit(IRIS).covars_[1], np.eye(4))
 
 
-@pytest.mark.parametrize("rank", [None, 0, 4, 1.5])
+@each_low_rank
+def test_the_default_rank_is_one_and_adapted_means_keep_their_loadings(kind):
+    model = GaussianMixture(2, covariance_type=kind, n_init=1, random_state=0).fit(IRIS)
+    assert model.loadings_.shape == (2, 4, 1)
+    adapted = model.adapt(IRIS[::5] + 0.1)
+    assert_allclose(adapted.loadings_, model.loadings_)
+    assert_allclose(adapted.noise_variance_, model.noise_variance_)
+
+
+@pytest.mark.parametrize("rank", [0, 4, 1.5])
 def test_a_bad_rank_is_named(rank):
     with pytest.raises(ValueError, match="rank"):
         GaussianMixture(covariance_type="ppca", rank=rank).fit(IRIS)

@@ -1,5 +1,6 @@
 """A classifier's probabilities, judged on held-out rows."""
 
+import pickle
 from pathlib import Path
 
 import dask.array as da
@@ -73,3 +74,12 @@ def test_an_older_network_gives_its_outputs_as_shares():
     outputs = model.basis(FRAME) @ model.coef_.T + model.intercept_
     raised = outputs + np.hypot(outputs, 0.1)
     assert_allclose(model.predict_proba(FRAME), raised / raised.sum(axis=1, keepdims=True))
+
+
+def test_a_stored_network_holds_nothing_of_single_rows(rng, tmp_path):
+    X, y, _ = with_known_chances(rng, 1000, [0, 0, 0])
+    model = RBFClassifier(6, random_state=0).fit(X, y)
+    assert len(stored := pickle.dumps(model)) < 4 * len(X)
+    assert_array_equal(pickle.loads(stored).predict_proba(X), model.predict_proba(X))
+    save(model, tmp_path / "model.npz")
+    assert max(array.size for array in np.load(tmp_path / "model.npz").values()) < len(X)

@@ -126,6 +126,15 @@ def test_no_component_clings_to_a_rounded_value(kind):
 
 
 @each_gaussian_model
+@pytest.mark.parametrize("chance", [0.5, 0.2])
+def test_an_unrelated_binary_column_splits_no_cluster(kind, chance, rng):
+    X, states = simulate(kind)
+    X = np.column_stack([X, rng.random(len(X)) < chance])
+    model = kind(8, random_state=0).fit(X)
+    assert n_used(model) == 3 and adjusted_rand_score(states, model.predict(X)) > 0.97
+
+
+@each_gaussian_model
 def test_missing_values_are_integrated_out(kind, rng, by_blocks):
     X, _ = simulate(kind)
     gappy = np.where(rng.random(X.shape) < 0.15, np.nan, X)

@@ -30,6 +30,7 @@ from fastkernels.fitting.variational.posteriors import (
     keep_above_priors,
     scaled,
 )
+from fastkernels.fitting.variational.search import unrounded_partitions
 from fastkernels.fitting.variational.search import VariationalRun, VariationalSearch
 from fastkernels.trellis.chain import Chain
 from fastkernels.trellis.emissions import Prepared
@@ -178,8 +179,7 @@ class _HMMProblem:
 
     @cached_property
     def _partitions(self) -> Partitions:
-        points = self.family.coordinates(self.sample.X)
-        return Partitions(points, self.family.n_components, self.family.columns)
+        return unrounded_partitions(self.family.coordinates(self.sample.X), self.family)
 
     def _labellings(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """By turns from the steps alone, and from their neighbourhoods."""

@@ -24,6 +24,7 @@ from fastkernels.fitting.partitions import Partitions, memberships_of
 from fastkernels.fitting.search import SearchSettings
 from fastkernels.fitting.stopping import negligible_gain
 from fastkernels.fitting.variational.posteriors import GaussianPosterior, keep_above_priors, scaled
+from fastkernels.fitting.variational.search import unrounded_partitions
 from fastkernels.fitting.variational.search import VariationalRun, VariationalSearch
 from fastkernels.gaussians.densities import Densities, keeps_precision
 from fastkernels.gaussians.sample import on_sample
@@ -155,7 +156,7 @@ class _MixtureProblem:
 
     @cached_property
     def _partitions(self) -> Partitions:
-        return Partitions(self.block.X, self.family.n_components, self.family.columns)
+        return unrounded_partitions(self.block.X, self.family)
 
     def starts(self, settings: SearchSettings) -> Iterator[MixturePosterior]:
         first = _labels(self.family, self.block, settings.rng)

@@ -35,7 +35,7 @@ from fastkernels.gaussians.parameters import Gaussians, check_covariances
 from fastkernels.trellis.emissions import Emissions
 
 # In squared steps of rounding. Under 1 / 2π, a Gaussian gives one value a probability over 1.
-_THINNEST_VARIANCE = 0.2
+THINNEST_VARIANCE = 0.2
 
 
 def pseudocounts(prior: Any, posterior: Any = None, is_trained: bool = True) -> Pseudocounts:
@@ -164,7 +164,7 @@ class GaussianPosterior:
         family, (betas, _), factors = self.family, self.tables, self.family.gaussians.factors
         steps = family.structure.pooled(family.columns.resolution)
         precisions = (factors**2).sum(axis=2) if factors.shape[1] > 1 else factors[:, 0] ** 2
-        excess = np.log(np.maximum(precisions * steps**2 * _THINNEST_VARIANCE, 1)).mean(axis=1) / 2
+        excess = np.log(np.maximum(precisions * steps**2 * THINNEST_VARIANCE, 1)).mean(axis=1) / 2
         return float(((betas.posterior - betas.prior) * excess).sum()) * family.n_features
 
     def normalizer(self) -> float:

@@ -13,7 +13,9 @@ import numpy as np
 
 from fastkernels.engine.em import Run, progress_bar, train
 from fastkernels.fitting.moves import Moves
+from fastkernels.fitting.partitions import Partitions
 from fastkernels.fitting.search import SearchSettings
+from fastkernels.fitting.variational.posteriors import THINNEST_VARIANCE
 
 UNUSED_BELOW_ROWS = 0.1
 _ROUGHLY = 10  # times the final tolerance
@@ -67,6 +69,14 @@ class VariationalProblem(Protocol):
 
     def views(self) -> list[np.ndarray]:
         """The rows as points, for judging moves."""
+
+
+def unrounded_partitions(points: np.ndarray, family: Any) -> Partitions:
+    """Each value is blurred over its step of rounding, so that levels do not pass for clusters."""
+    if (columns := family.columns) is not None:
+        blur = np.random.default_rng(0).normal(0, THINNEST_VARIANCE**0.5, points.shape)
+        points = points + columns.resolution * blur
+    return Partitions(points, family.n_components, columns)
 
 
 class _Moves(Moves):
