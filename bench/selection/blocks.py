@@ -9,13 +9,12 @@ from matplotlib.figure import Figure
 
 from fastkernels.io import Samples
 from fastkernels.plots import plot_components, plot_decision_regions
-from fastkernels.selection import Sweep, plot_tradeoffs
-from fastkernels.selection.settings import FAMILIES, GMM, Setting
+from fastkernels.selection import Sweep
+from fastkernels.selection.settings import GMM, Setting
 from fastkernels.selection.tasks import TASKS
 
 from ..report import Chart, Table, duration, new_figure, percent
 
-MEASURES = {"cv": "cross-validated accuracy", "test": "test accuracy"}
 FORMATS: dict[str, Callable[[float], str]] = {
     "accuracy": percent,
     "R²": "{:.3f}".format,
@@ -74,21 +73,6 @@ def ranking_table(name: str, ranking: pd.DataFrame, max_rows: int = 10) -> Table
     formats |= {"Training": duration, "Recognition": duration}
     caption = "The best settings in cross-validation. Both times are for all the training rows."
     return Table(name, caption, frame, formats, max_rows)
-
-
-def accuracy_chart(name: str, ranking: pd.DataFrame) -> Chart:
-    """Accuracy and times against the number of kernels, with a column for each family."""
-    caption = (
-        "Accuracy and times by number of kernels and covariance type, over the seeds. Bars of "
-        "accuracy are one standard error: over the folds in cross-validation, and binomial on a "
-        "test set."
-    )
-    axes = {name: family.axis for name, family in FAMILIES.items()}
-    return Chart(
-        name,
-        caption,
-        lambda: plot_tradeoffs(ranking, MEASURES, kernels=axes, percent=True, figure=Figure()),
-    )
 
 
 def panels(

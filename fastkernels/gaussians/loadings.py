@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastkernels.compiled.em.gaussians import Priors, m_step
-from fastkernels.compiled.gaussian.factors import CHANGED, FLOORED, SOUND
+from fastkernels.compiled.gaussian.factors import CHANGED, FLOORED, SOUND, factorize
 from fastkernels.compiled.gaussian.low_rank import LowRankSums
 from fastkernels.compiled.gaussian.sums import Sums
 from fastkernels.engine.blas import small_algebra
@@ -83,7 +83,7 @@ class LowRankGaussians(Gaussians):
     def variances(self) -> np.ndarray:
         if not self.is_decomposed.all():
             return super().variances()
-        return self.noise + (self.loadings**2).sum(axis=2)
+        return self.noise + _row_squares(self.loadings)
 
     def attributes(self) -> dict[str, np.ndarray]:
         """The loadings are turned to be orthogonal, the longest first, and to point upwards."""
@@ -115,10 +115,12 @@ class LowRankGaussians(Gaussians):
         which = np.flatnonzero(states == CHANGED)
         B, counts = self.projections[which], sums.counts[which, None]
         # S B, with S moved from the centre to the new mean.
-        shifts = (self.means - centres)[which, :, None]
-        halves = (sums.first[which] / counts)[..., None] - shifts / 2
-        products = sums.projected[which, : B.shape[2]].mT / counts[..., None] + ridges[:, None] * B
-        products -= shifts * (halves.mT @ B) + halves * (shifts.mT @ B)
+        shifts = (self.means - centres)[which]
+        halves = sums.first[which] / counts - shifts / 2
+        products = sums.projected[which, : B.shape[2]].mT / counts[..., None]
+        products -= np.stack([shifts, halves], 2) @ (np.stack([halves, shifts], 1) @ B)
+        if ridges.any():
+            products += ridges[:, None] * B
         self._expanded_step(which, B, products, variances[which, 0], floor)
         self._settle(floor)
 
@@ -152,8 +154,10 @@ class LowRankGaussians(Gaussians):
         self, which: Any, B: np.ndarray, products: np.ndarray, variances: np.ndarray, floor: Floor
     ) -> None:
         """From S B and the diagonal of S."""
-        W = products @ _inverse_root(B.mT @ products)
-        noise = variances - (W**2).sum(axis=2)
+        # B has an upper root, so a lower one leaves loadings that have converged where they are.
+        root = _inverse_root((B.mT @ products)[:, ::-1, ::-1])[:, ::-1, ::-1]
+        W = products @ root.copy()
+        noise = variances - _row_squares(W)
         if self._has_one_noise:
             noise = noise.mean(axis=1, keepdims=True)
         self.loadings[which] = W
@@ -168,7 +172,7 @@ class LowRankGaussians(Gaussians):
         level = np.maximum(values[:, :-rank].mean(axis=1)[:, None], lowest) if is_spherical else 1.0
         lengths = np.sqrt(np.maximum(values[:, -rank:] - level, _FAINTEST * level))
         W = units * vectors[..., -rank:] * lengths[:, None]
-        noise = level if is_spherical else np.maximum(variances - (W**2).sum(axis=2), lowest)
+        noise = level if is_spherical else np.maximum(variances - _row_squares(W), lowest)
         # An eigenvector's sign is arbitrary, and a flip would mislead the extrapolation.
         W *= np.copysign(1, (W * self.loadings[which]).sum(axis=1, keepdims=True))
         self.loadings[which], self.noise[which] = W, noise
@@ -195,7 +199,7 @@ class LowRankGaussians(Gaussians):
         self.states[:], near = SOUND, _NEAR_THE_FLOOR * self._lowest(self.variances(), floor)
         if (self.noise < near).any():
             # A factor may explain one feature wholly (a Heywood case), and that is no collapse.
-            precisions = 1 / self.noise - (self.projections**2).sum(axis=2)
+            precisions = 1 / self.noise - _row_squares(self.projections)
             self.states[(precisions * near > 1).any(axis=1)] = FLOORED
 
     def trained(self) -> list[Parameter]:
@@ -242,8 +246,16 @@ def _matrices(loadings: np.ndarray, noise: np.ndarray) -> np.ndarray:
     return matrices
 
 
+def _row_squares(stack: np.ndarray) -> np.ndarray:
+    return np.einsum("kdr,kdr->kd", stack, stack)
+
+
 def _inverse_root(matrices: np.ndarray) -> np.ndarray:
-    """(I + matrix)^-½. The symmetric root leaves loadings that have converged where they are."""
+    """U with U Uᵀ = (I + matrix)⁻¹: an upper triangle, unless rounding defeats Cholesky."""
+    (n, rank, _), roots = matrices.shape, np.zeros(matrices.shape)
+    stack = np.add(matrices, np.eye(rank), order="C")
+    if factorize(stack, np.zeros(rank), 0.0, roots, np.full(n, CHANGED)) == SOUND:
+        return roots
     values, vectors = np.linalg.eigh(matrices)
     return (vectors / np.sqrt(1 + values.clip(0))[:, None]) @ vectors.mT
 

@@ -152,7 +152,7 @@ def _encode(value: Any, arrays: list[np.ndarray], where: str) -> Any:
         case _ if _is_allowed(type(value)):
             state = {
                 name: _encode(item, arrays, f"{where}.{name}")
-                for name, item in vars(value).items()
+                for name, item in (value.__getstate__() or {}).items()
                 if name != "_cache"
             }
             return {"class": type(value).__name__, "state": state}

@@ -29,7 +29,8 @@ class MixtureDensity(MixtureReading, DensityMixin):
     @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit by EM. A row of weight 3 counts as three copies. `y` is ignored."""
-        rows, weights = self._rows(X, reset=True), for_each_frame(sample_weight, X)
+        X, weights = self._with_row_weights(X, sample_weight)
+        rows = self._rows(X, reset=True)
         self._fit_task(mixture_task(self, rows, weights), warns=True)
         self._note_training(rows, sample_weight=weights)
         return self
@@ -40,6 +41,10 @@ class MixtureDensity(MixtureReading, DensityMixin):
     def _rows(self, X: Any, *, reset: bool) -> Any:
         """X as checked rows. With `reset` they are for a new fit, which records their columns."""
         return check_frames(self, X, reset=reset)
+
+    def _with_row_weights(self, X: Any, sample_weight: Any) -> tuple[Any, Any]:
+        """The observations, and None or a weight for each of their rows."""
+        return X, for_each_frame(sample_weight, X)
 
     def _evaluate(self, X: ArrayLike, what: int) -> np.ndarray:
         """LABELS, POSTERIORS, or the mixture's LOG_DENSITIES."""
@@ -97,18 +102,19 @@ class MixtureDensity(MixtureReading, DensityMixin):
         if sample_weight is None:
             total, n_rows = _total(self.score_samples, X)
             return total / n_rows
+        X, weights = self._with_row_weights(X, sample_weight)
         scores = self.score_samples(X)
-        weights = check_weights(for_each_frame(sample_weight, X), len(scores))
+        weights = check_weights(weights, len(scores))
         return float((scores * weights).sum() / weights.sum())
 
     def bic(self, X: ArrayLike) -> float:
         """The Bayesian information criterion. Lower is better, and a collapsed fit never wins."""
         deviance, n_rows = self._deviance(X)
-        return deviance + self._n_parameters() * float(np.log(n_rows))
+        return deviance + (self._n_parameters() - self._n_frozen()) * float(np.log(n_rows))
 
     def aic(self, X: ArrayLike) -> float:
         """The Akaike information criterion. Lower is better, and a collapsed fit never wins."""
-        return self._deviance(X)[0] + 2 * self._n_parameters()
+        return self._deviance(X)[0] + 2 * (self._n_parameters() - self._n_frozen())
 
     def icl(self, X: ArrayLike) -> float:
         """The integrated completed likelihood: `bic`, and a penalty for doubt about the labels.

@@ -26,10 +26,11 @@ from fastkernels.engine.checks import (
 from fastkernels.engine.cluster import is_dask
 from fastkernels.engine.distributed import gathered
 from fastkernels.engine.estimator import Estimator, check_fitted
-from fastkernels.engine.gate import check_rows
+from fastkernels.engine.gate import check_rows, is_pandas
 from fastkernels.engine.memory import check_memory
 from fastkernels.engine.rows import map_rows, table_chunks
 from fastkernels.engine.sequence_gate import fitted_columns
+from fastkernels.engine.side_columns import set_aside, set_aside_in_each
 from fastkernels.fitting.mixture import MixtureTask, posteriors
 from fastkernels.mixture.streaming import MixtureStreaming
 from fastkernels.mixture.training import Fit, fit_mixtures
@@ -39,6 +40,8 @@ from fastkernels.trellis.emissions import Emissions
 
 class Mixture(MixtureStreaming, Estimator):
     """A mixture whose components come from a `Distribution`.
+
+    X may be a DataFrame or a Series, and `sample_weight` the name of a column.
 
     Parameters
     ----------
@@ -101,6 +104,15 @@ class Mixture(MixtureStreaming, Estimator):
             found = gathered(find, table_chunks(X)[0]) if is_dask(X) else find(tables)
             self._labels = choose_labels(family, found, numbers_too=True)
         return _read(self, self._untrained(), X, reset=True)
+
+    def _with_row_weights(self, X: Any, sample_weight: Any) -> tuple[Any, Any]:
+        if isinstance(sample_weight, str):
+            used = Design(as_family(self.emissions)).named
+            if are_utterances(X):
+                X, _, sample_weight = set_aside_in_each(X, None, sample_weight, used)
+            else:
+                X, _, _, sample_weight = set_aside(X, None, None, sample_weight, used)
+        return super()._with_row_weights(X, sample_weight)
 
     def _untrained(self) -> Distribution:
         return as_family(self.emissions, self._labels)
@@ -178,6 +190,7 @@ def _read(model: Mixture, family: Distribution, X: Any, *, reset: bool) -> Any:
     elif design:
         rows = design.rows(model, X, reset=reset)
     else:
+        X = X.to_frame() if is_pandas(X, "Series") else X
         rows = check_rows(model, X if reset else fitted_columns(model, X), reset=reset)
     if not reset and rows.shape[1] != (width := family.n_features + len(family.covariates or ())):
         raise ValueError(f"X has {rows.shape[1]} features, but emissions_ has {width}.")

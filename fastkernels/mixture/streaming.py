@@ -21,7 +21,6 @@ from fastkernels.fitting.stepwise import averaged, blended, fit_floors_to_model,
 from fastkernels.gaussians.loadings import LOW_RANK_PARTS
 from fastkernels.mixture.density import MixtureDensity
 from fastkernels.mixture.training import Fit, check_objectives, mixture_task
-from fastkernels.mixture.utterances import for_each_frame
 
 
 class MixtureStreaming(MixtureDensity):
@@ -55,7 +54,8 @@ class MixtureStreaming(MixtureDensity):
             The past counts for no more than so many rows, so that the model follows a drift.
         """
         is_first = "weights_" not in vars(self)
-        rows, weights = self._rows(X, reset=is_first), for_each_frame(sample_weight, X)
+        X, weights = self._with_row_weights(X, sample_weight)
+        rows = self._rows(X, reset=is_first)
         _MixturePartialFit(self, memory).learn(mixture_task(self, rows, weights), is_first)
         return self
 
@@ -79,8 +79,8 @@ class MixtureStreaming(MixtureDensity):
         """
         check_fitted(self, "weights_")
         check_number("relevance", relevance)
-        rows = self._rows(X, reset=False)
-        task = mixture_task(self, rows, for_each_frame(sample_weight, X))
+        X, row_weights = self._with_row_weights(X, sample_weight)
+        task = mixture_task(self, self._rows(X, reset=False), row_weights)
         family, weights, task = self._as_it_stands(task)
         chosen, everywhere = _adapted_names(family, parameters), np.ones(len(weights), bool)
         kept = {name: everywhere for name in family.parameters if name not in chosen}
@@ -97,7 +97,9 @@ class MixtureStreaming(MixtureDensity):
         fit = Fit(adapted, new_weights, objectives, [objectives], np.zeros(1, bool), task.outliers)
         (twin := copy.copy(self))._move_to(fit, task, (past + masses).sum().item())
         if "covariances" not in chosen:  # their parts cannot be told from the matrices alone
-            vars(twin).update({name: vars(self)[name] for name in vars(self).keys() & LOW_RANK_PARTS})
+            vars(twin).update(
+                {name: vars(self)[name] for name in vars(self).keys() & LOW_RANK_PARTS}
+            )
         return copy.deepcopy(twin)
 
     def _move_to(self, fit: Fit, task: MixtureTask, n_samples_seen: float) -> None:

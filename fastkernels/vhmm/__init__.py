@@ -5,4 +5,9 @@ from fastkernels.vhmm.base import VariationalBaseHMM
 from fastkernels.vhmm.categorical import VariationalCategoricalHMM
 from fastkernels.vhmm.gaussian import VariationalGaussianHMM
 
-__all__ = ["COVARIANCE_TYPES", "VariationalBaseHMM", "VariationalCategoricalHMM", "VariationalGaussianHMM"]
+__all__ = [
+    "COVARIANCE_TYPES",
+    "VariationalBaseHMM",
+    "VariationalCategoricalHMM",
+    "VariationalGaussianHMM",
+]

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import multivariate_normal
 from sklearn.base import clone
 
-from fastkernels import GaussianMixture, GMMClassifier, load, save
+from fastkernels import GaussianMixture, GMMClassifier, Mixture, load, save
+from fastkernels.distributions import Normal
 
 
 def three_classes(n=600, apart=2.5, seed=0):
@@ -112,6 +113,25 @@ def test_frozen_parameters_stay_and_the_others_are_the_best(n_rows):
         assert fit.weights_[0] == pytest.approx(0.4, rel=1e-14)
         assert fit.means_[1].tolist() == [0, 4]
         assert_array_equal(fit.covariances_[::2], START["precisions_init"][::2])
+
+
+def test_frozen_parameters_cost_nothing_in_the_criteria():
+    X = np.random.default_rng(0).normal(size=(200, 2)) + 6 * (np.arange(200) % 2)[:, None]
+    model = GaussianMixture(2, means_init=[[0, 0], [6, 6]], frozen={"means_": [0]}).fit(X)
+    deviance, n_free = -2 * len(X) * model.score(X), 1 + 2 + 6
+    assert model.aic(X) == pytest.approx(deviance + 2 * n_free)
+    assert model.bic(X) == pytest.approx(deviance + np.log(len(X)) * n_free)
+
+
+def test_a_general_mixture_takes_a_series_and_a_column_of_weights():
+    table = pd.DataFrame({"y": [1.0, 2.0, 6.0], "w": [3, 1, 1]})
+    assert_allclose(Mixture(1, Normal()).fit(table["y"]).emissions_.means, [[3]])
+    for X in table, [table[:1], table[1:]]:
+        model = Mixture(1, Normal()).fit(X, sample_weight="w")
+        assert_allclose(model.emissions_.means, [[2.2]])
+        assert_allclose(model.partial_fit(X, sample_weight="w").emissions_.means, [[2.2]])
+    by_name = model.score(table, sample_weight="w")
+    assert by_name == pytest.approx(model.score_samples(table) @ table["w"] / 5)
 
 
 def test_frozen_weights_alone_and_without_a_start():

@@ -82,4 +82,4 @@ def test_a_stored_network_holds_nothing_of_single_rows(rng, tmp_path):
     assert len(stored := pickle.dumps(model)) < 4 * len(X)
     assert_array_equal(pickle.loads(stored).predict_proba(X), model.predict_proba(X))
     save(model, tmp_path / "model.npz")
-    assert max(array.size for array in np.load(tmp_path / "model.npz").values()) < len(X)
+    assert (tmp_path / "model.npz").stat().st_size < 8 * len(X)

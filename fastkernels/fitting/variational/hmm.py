@@ -30,8 +30,11 @@ from fastkernels.fitting.variational.posteriors import (
     keep_above_priors,
     scaled,
 )
-from fastkernels.fitting.variational.search import unrounded_partitions
-from fastkernels.fitting.variational.search import VariationalRun, VariationalSearch
+from fastkernels.fitting.variational.search import (
+    VariationalRun,
+    VariationalSearch,
+    unrounded_partitions,
+)
 from fastkernels.trellis.chain import Chain
 from fastkernels.trellis.emissions import Prepared
 from fastkernels.trellis.expectation import expect_softly, step_weights

@@ -24,8 +24,11 @@ from fastkernels.fitting.partitions import Partitions, memberships_of
 from fastkernels.fitting.search import SearchSettings
 from fastkernels.fitting.stopping import negligible_gain
 from fastkernels.fitting.variational.posteriors import GaussianPosterior, keep_above_priors, scaled
-from fastkernels.fitting.variational.search import unrounded_partitions
-from fastkernels.fitting.variational.search import VariationalRun, VariationalSearch
+from fastkernels.fitting.variational.search import (
+    VariationalRun,
+    VariationalSearch,
+    unrounded_partitions,
+)
 from fastkernels.gaussians.densities import Densities, keeps_precision
 from fastkernels.gaussians.sample import on_sample
 from fastkernels.gaussians.starts import choose_centres, nearest
