@@ -48,7 +48,7 @@ def group_rows(columns: list[Any], n_rows: int) -> Grouping:
 
 def _numbered(column: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's place among the distinct ids, and those ids."""
-    from pandas import factorize
+    from pandas import Index, factorize
 
     column = column if hasattr(column, "factorize") else as_labels(column)
     if column.shape != (n_rows,):
@@ -59,7 +59,8 @@ def _numbered(column: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     numbers, ids = factorize(column)
     if numbers.min(initial=0) < 0:
         raise ValueError(f"groups has no id in row {numbers.argmin()}.")
-    return numbers, np.asarray(ids)
+    is_time = ids.dtype.kind in "mM"  # NumPy would list nanoseconds as bare numbers
+    return numbers, np.asarray(Index(ids).astype(object) if is_time else ids)
 
 
 def matched_by_id(future: Any, n_steps: int, X: Any, groups: Any) -> Any:

@@ -56,7 +56,8 @@ def check_sequences(
     """
     if groups is not None and lengths is not None:
         raise ValueError("Pass lengths or groups, not both.")
-    used = design.named if design else ()
+    has_side_columns = not (groups is states is sample_weight is None)
+    used = design.named if design and has_side_columns else ()
     if is_collection(X, n_features):
         if lengths is not None or groups is not None:
             raise ValueError(
@@ -66,9 +67,10 @@ def check_sequences(
         rows, bounds = check_collection(estimator, X, reset, design)
         grouping = Grouping(bounds)
     else:
-        X = as_table(X) if is_by_name(X) else X
-        X, ids, states, sample_weight = set_aside(X, groups, states, sample_weight, used)
-        if ids:
+        if has_side_columns:
+            X = as_table(X) if is_by_name(X) else X
+            X, ids, states, sample_weight = set_aside(X, groups, states, sample_weight, used)
+        if groups is not None:
             grouping = group_rows(ids, len(X))
             rows = _read(estimator, X, reset, design, grouping.steps)
         else:

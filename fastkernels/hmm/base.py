@@ -190,6 +190,7 @@ class BaseHMM(HMMInference, HMMReading, HMMStreaming, Monitored):
             fit_models([self], [data], self.n_jobs, self.verbose)
         except ValueError:
             self._name_bad_value(self._distribution(self._start_values()), X, lengths, groups)
+            self._name_empty_column(data)
             raise
         warn_about([self], [""])
         self._note_training(data)

@@ -129,16 +129,19 @@ class HMMInput(StartValues):
             rows = check_rows(self, X, reset=False)
             return Sequences(rows, np.array([0, len(rows)]), None, self.n_jobs)
         X = as_table(X) if is_by_name(X) else X
-        given = X, lengths, states, self._groups_in(X, lengths, groups), sample_weight
-        width = model.emissions.n_features
+        groups = self._groups_in(X, lengths, groups)
+        name = self._series_name
+        if name and name in getattr(X, "columns", ()) and not hasattr(self, "feature_names_in_"):
+            _, ids, states, sample_weight = set_aside(X, groups, states, sample_weight, ())
+            X, groups = X[name], ids[0] if len(ids) == 1 else groups
+        given, width = (X, lengths, states, groups, sample_weight), model.emissions.n_features
         return read_sequences(design, self._ends(), self, *given, n_features=width)
 
     def _groups_in(self, X: Any, lengths: Any, groups: Any) -> Any:
         """Those of the fit, if X has them and nothing else is said."""
-        if groups is lengths is None and self._groups:
-            names = self._groups
-            if all(has_column(X, name) for name in names):
-                return names if len(names) > 1 else names[0]
+        names = self._groups
+        if names and groups is lengths is None and all(has_column(X, name) for name in names):
+            return names if len(names) > 1 else names[0]
         return groups
 
     def _parts(
@@ -175,6 +178,14 @@ class HMMInput(StartValues):
             raise error from None
         except ValueError:
             return
+
+    def _name_empty_column(self, data: Data) -> None:
+        """A fit that fails on one knows only its place in the rows."""
+        if isinstance(data, Sequences) and isinstance(data.X, np.ndarray):
+            names = getattr(self, "feature_names_in_", ())[: data.n_features]
+            for name, column in zip(names, data.X.T, strict=False):
+                if np.isnan(column).all():
+                    raise ValueError(f"Column {name!r} of X is all NaN. Leave it out.") from None
 
 
 def read_sequences(

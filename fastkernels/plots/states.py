@@ -117,7 +117,7 @@ def _panels(axes: Sequence[Axes] | None, n_series: int) -> np.ndarray:
         return figure.subplots(n_series + 1, sharex=True, height_ratios=[3] * n_series + [2])
     if np.size(axes) != n_series + 1:  # type: ignore[arg-type]
         raise ValueError(f"axes must hold {n_series + 1}: one for each column, and one more.")
-    return np.ravel(axes)
+    return np.ravel(axes)  # type: ignore[arg-type]
 
 
 def _time_axis(panels: np.ndarray, index: Any, sequences: Sequences) -> np.ndarray:

@@ -31,7 +31,6 @@ def filter_onward(
     n_earlier: int,
     n_jobs: int | None = None,
     covariates: Any = None,
-    number: int = 0,
 ) -> Update:
     """Filter steps × features that follow `n_earlier` steps. Begin from `chain.beginning`."""
     chain, emissions = model
@@ -40,7 +39,7 @@ def filter_onward(
         table = emissions.evidence(emissions.as_rows(rows)).by_step()
         update = Update(*chain.onward(carried, table))
         if not update.score > -np.inf:
-            raise impossible_step(number, n_earlier + int(update.beliefs.any(axis=1).argmin()))
+            raise impossible_step(0, n_earlier + int(update.beliefs.any(axis=1).argmin()))
         return update
     if isinstance(chain, VaryingChain) and n_earlier:
         moves = chain.matrices(covariates[:1], as_logs=True)[:, :, 0]

@@ -11,9 +11,9 @@ import numpy as np
 
 from fastkernels.compiled.trellis.pieces import FILTER, PREDICT, SCORE, SMOOTH, VITERBI
 from fastkernels.compiled.trellis.tables import most_probable
-from fastkernels.engine.sequences import Sequences
+from fastkernels.engine.memory import check_memory
+from fastkernels.engine.sequences import Sequences, end_to_end
 from fastkernels.trellis.emissions import Prepared
-from fastkernels.trellis.online import filter_onward
 from fastkernels.trellis.passes import run_pass, run_possible
 from fastkernels.trellis.recursions import Visit
 from fastkernels.trellis.semi_markov import SemiMarkovChain
@@ -73,22 +73,30 @@ def forecasts(
 ) -> np.ndarray:
     """Sequences × steps × (states, or the expected observation). `future` has covariates."""
     chain, sequences = model.chain, sequences.replace(ends=None)  # they have not ended
-    if isinstance(chain, SemiMarkovChain):
-        ahead = np.empty((len(sequences), steps, chain.n_states))
-        for number, (first, last) in enumerate(pairwise(sequences.bounds.tolist())):
-            known = filter_onward(model, chain.beginning, sequences.X[first:last], 0, number=number)
-            ahead[number] = chain.forecast(known.carried, steps)
+    if isinstance(chain, SemiMarkovChain):  # a belief omits the stay's age, so filter on
+        ahead = _last_beliefs(model, _with_blank_steps(sequences, steps), steps)
     else:
-        ahead = chain.ahead(_last_beliefs(model, sequences), steps, future)
+        ahead = chain.ahead(_last_beliefs(model, sequences, 1)[:, 0], steps, future)
     return model.emissions.expected_under(ahead) if observed else ahead
 
 
-def _last_beliefs(model: Prepared, sequences: Sequences) -> np.ndarray:
-    beliefs = np.empty((len(sequences), model.chain.n_states))
+def _with_blank_steps(sequences: Sequences, n_steps: int) -> Sequences:
+    X, bounds = sequences.X, sequences.bounds
+    n_copied = len(sequences) * n_steps + (0 if isinstance(X, np.ndarray) else len(X))
+    check_memory(24 * n_copied * X.shape[1], "The forecast")
+    blank, spans = np.full((n_steps, X.shape[1]), np.nan), pairwise(bounds.tolist())
+    X, bounds = end_to_end([rows for first, last in spans for rows in (X[first:last], blank)])
+    return sequences.replace(X=X, bounds=bounds[::2].copy())
+
+
+def _last_beliefs(model: Prepared, sequences: Sequences, n_steps: int) -> np.ndarray:
+    """Sequences × steps × states. More than one step needs a chain that cuts no sequence."""
+    check_memory(8 * len(sequences) * n_steps * model.chain.n_states, "The forecast")
+    beliefs = np.empty((len(sequences), n_steps, model.chain.n_states))
 
     def keep_last(found: Visit) -> None:
         ending = sequences.beginning_in(found.first + 1, found.last + 1)
-        rows = sequences.bounds[ending] - 1 - found.first
+        rows = sequences.bounds[ending, None] - found.first + np.arange(-n_steps, 0)
         beliefs[ending.start - 1 : ending.stop - 1] = found.answers[rows]
 
     run_possible(model, sequences, FILTER, visit=keep_last)

@@ -186,6 +186,21 @@ def test_copies_files_and_dask_agree(family, tmp_path):
         assert_allclose(blank(family).fit(bag).score(bag), score, atol=0.05)
 
 
+def test_many_sequences_are_forecast_as_each_would_be_alone():
+    model = HMM(
+        2,
+        Normal("diag", means=[[0], [2]], covariances=[[1], [1]]),
+        Durations("poisson", rates=[3, 9]),
+    )
+    model.startprob_, model.transmat_ = [0.5, 0.5], [[0, 1], [1, 0]]
+    X = model.sample_sequences(9000, 12, random_state=0)[0]
+    ahead = model.forecast(X, 7)
+    for number in (0, 4321, 8999):
+        online = model.online_filter()
+        online.update(X[number])
+        assert_allclose(ahead[number], online.forecast(7))
+
+
 def test_what_is_wrong_is_named():
     frame = pd.DataFrame({"y": [0.0, 1, 0, 1]})
     for durations, matrix, message in [

@@ -79,10 +79,24 @@ def test_mistakes_are_named(frame, options, message):
         HMM(2, {"y": Normal()}).fit(frame, **options)
 
 
+def test_an_empty_column_is_named(frame):
+    with pytest.raises(ValueError, match="'z' of X is all NaN"):
+        HMM(2, {"y": Normal(), "z": Gamma()}).fit(frame.assign(z=np.nan))
+
+
+def test_dates_as_ids_find_their_weights(frame):
+    table = frame.assign(day=pd.to_datetime(frame["id"], unit="D").astype("M8[ns]"))
+    model, by_day = HMM(2, {"y": Normal()}, random_state=0), table.groupby("day")["weight"].first()
+    expected = model.fit(table, groups="id", sample_weight="weight").transmat_
+    assert_allclose(model.fit(table, groups="day", sample_weight=by_day).transmat_, expected)
+
+
 def test_a_series_keeps_its_name(frame):
     for model in GaussianHMM(2, random_state=0), HMM(2, Gamma(), random_state=0):
         model.fit(frame["y"].abs()).order_states(by="y")
         assert set(model.summary()["column"]) == {"y", ""}
+        table = frame.assign(y=frame["y"].abs())
+        assert model.score(table, groups="id") == model.score(table["y"], groups=table["id"])
     model = GaussianHMM(2, random_state=0).fit(frame[["y"]])
     assert model.score(frame["y"]) == model.score(frame)
 
