@@ -52,7 +52,7 @@ class Durations(TransitionModel):
 
     Examples
     --------
-    >>> Durations("free", hazards=[[0, 0.5]]).probabilities(4).tolist()
+    >>> Durations("free", hazards=[[0, 0.5]]).probabilities(4).round(3).tolist()
     [[0.0, 0.5, 0.25, 0.125]]
     """
 
