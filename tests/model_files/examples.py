@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 import fastkernels as fk
+from fastkernels import distributions as families
 
 STEPS = np.arange(60)
 CLUSTER = STEPS // 10 % 2
@@ -16,6 +17,22 @@ LABELS = np.array(["=low", "été"], dtype=object)[CLUSTER]
 COUNTS = (STEPS % 3 + 4 * CLUSTER)[:, None]
 SEQUENCES = np.split(X, 6)
 POWER = -60 + 5 * X
+MIXED = FRAME.assign(
+    amount=np.exp(X[:, 0]), angle=X[:, 1] - 1, count=COUNTS, other=COUNTS[::-1], label=LABELS
+)
+
+
+def emissions():
+    return {
+        "width": families.StudentT(),
+        "höhe": families.Normal(covariates=["width"]),
+        "amount": families.Gamma(),
+        "angle": families.VonMises(),
+        "count": families.NegativeBinomial(),
+        "other": families.Poisson(),
+        "label": families.Categorical(),
+    }
+
 
 SEED = {"random_state": 0}
 EXAMPLES = {
@@ -27,6 +44,12 @@ EXAMPLES = {
     "GaussianHMM": (lambda: fk.GaussianHMM(2, covariance_type="full", **SEED), X),
     "GMMHMM": (lambda: fk.GMMHMM(2, n_mix=2, **SEED), X),
     "PoissonHMM": (lambda: fk.PoissonHMM(2, **SEED), COUNTS),
+    "MultinomialHMM": (lambda: fk.MultinomialHMM(2, **SEED), np.hstack([COUNTS, 6 - COUNTS])),
+    "BayesianGaussianMixture": (lambda: fk.BayesianGaussianMixture(n_components=3, **SEED), FRAME),
+    "VariationalGaussianHMM": (lambda: fk.vhmm.VariationalGaussianHMM(2, **SEED), X),
+    "VariationalCategoricalHMM": (lambda: fk.vhmm.VariationalCategoricalHMM(2, **SEED), COUNTS),
+    "Mixture": (lambda: fk.Mixture(2, emissions(), **SEED), MIXED),
+    "HMM": (lambda: fk.HMM(2, emissions(), fk.hmm.Logistic(["angle"]), **SEED), MIXED),
     "HMMClassifier": (lambda: fk.HMMClassifier(fk.GaussianHMM(2, **SEED)), SEQUENCES, LABELS[::10]),
     "MLPClassifier": (lambda: fk.MLPClassifier((3,), max_iter=20, **SEED), FRAME, LABELS),
     "MLPRegressor": (
@@ -54,6 +77,8 @@ def variants(name):
         others = {"spherical", "diag", "full", "tied"} - {build().covariance_type}
         for kind in sorted(others - {"tied"} if name == "RBFRegressor" else others):
             yield build().set_params(covariance_type=kind).fit(*data)
+    if name == "HMM":
+        yield fk.HMM(2, {"width": families.Normal(lags=1)}, fk.hmm.Durations(), **SEED).fit(MIXED)
     if name == "GaussianHMM":
         assigned = fk.GaussianHMM(2, **SEED)
         assigned.startprob_, assigned.transmat_ = [1, 0], [[0.9, 0.1], [0.2, 0.8]]
