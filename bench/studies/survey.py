@@ -83,7 +83,7 @@ def section(rows: pd.DataFrame) -> Section:
             worst_cell("Random HMM shapes, lowest case over the fastest peer", chains, 3),
             Target("Random RBF/EBF shapes, mean speed-up", geometric_mean(networks.speedup), 8),
         ],
-        headlines=[headline("Every method, random shapes", cells)],
+        headlines=[headline("Random methods and shapes", cells)],
         losses=losses(rows, "random cases"),
         blocks=[
             f"This run has {extent('rows')} rows, {extent('dims')} columns and {extent('size')} "

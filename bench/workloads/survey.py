@@ -1,4 +1,4 @@
-"""Seeded random shapes for every public method, so that no shape can be tuned for."""
+"""Seeded random shapes for the methods that have a peer, so that no shape can be tuned for."""
 
 import math
 from dataclasses import replace

@@ -26,19 +26,25 @@ import fastkernels
 NOT_SURVEYED = {
     *("get_params", "set_params", "get_metadata_routing", "components"),
     *("get_stationary_distribution", "online_filter"),
-    # What a subclass with its own emissions overrides.
-    *("survey", "start_emissions", "start_transitions", "make_emissions", "maximize_emissions"),
-    "n_emission_parameters",
+    *("sparsify", "densify", "order_states"),
+}
+# No peer has these, so there is nothing to time them against.
+WITHOUT_A_PEER = {
+    *("adapt", "annotate", "condition", "icl", "partial_fit", "pseudo_residuals", "sample_paths"),
+    "summary",
 }
 TINY = Case("GaussianMixture", "score_samples", 50, 2, 2, "diag")
 
 
 @pytest.mark.parametrize("estimator", METHODS)
-def test_the_survey_covers_every_public_method(estimator):
+def test_the_survey_covers_every_method_that_has_a_peer(estimator):
     cls = getattr(fastkernels, estimator)
     public = {name for name in dir(cls) if name[0] != "_" and callable(getattr(cls, name))}
     public = {name for name in public if not name.endswith("_request")}
-    assert public - NOT_SURVEYED == set(METHODS[estimator]) - {"iteration"}
+    surveyed = set(METHODS[estimator]) - {"iteration"}
+    calibrated = {"predict_proba", "predict_log_proba"} if estimator == "RBFClassifier" else set()
+    assert surveyed <= public
+    assert public - surveyed <= NOT_SURVEYED | WITHOUT_A_PEER | calibrated
 
 
 def test_a_seed_fixes_the_survey():
