@@ -16,19 +16,19 @@ from fastkernels.compiled.gaussian.sums import Sums, scatter_shape
 from fastkernels.distributions.base import CompiledLoop, Distribution, TrainingData
 from fastkernels.distributions.dirichlet import trainable
 from fastkernels.distributions.normal_emissions import NormalEmissions
+from fastkernels.distributions.normal_starts import from_clusters, from_means
 from fastkernels.distributions.sample import Sample
 from fastkernels.distributions.slots import Slots, slot_bounds
 from fastkernels.engine.blocks import Data, kernel_input
 from fastkernels.engine.checks import check_shape
 from fastkernels.engine.em import Parameter
 from fastkernels.engine.memory import check_memory
-from fastkernels.engine.rows import Block, Rows, row_major
+from fastkernels.engine.rows import row_major
 from fastkernels.gaussians.columns import describe_data
 from fastkernels.gaussians.densities import Densities, live_views
-from fastkernels.gaussians.kmeans import without_gaps
 from fastkernels.gaussians.parameters import NO_PRIORS, Floor, Gaussians, relative_floor
 from fastkernels.gaussians.soundness import Flaws, find_flaws
-from fastkernels.gaussians.starts import choose_centres, gaussians_around, gaussians_under
+from fastkernels.gaussians.starts import gaussians_around, gaussians_under
 from fastkernels.gaussians.structures import Structure, structure_named
 from fastkernels.trellis.emissions import Emissions
 
@@ -110,7 +110,7 @@ class Normal(Distribution):
         )  # fmt: skip
 
     @property
-    def _layout(self) -> tuple[int, int]:
+    def layout(self) -> tuple[int, int]:
         """Groups × Gaussians of a group."""
         return self.n_groups, self.n_components // self.n_groups
 
@@ -133,7 +133,7 @@ class Normal(Distribution):
         return twin
 
     def _first_weights(self) -> np.ndarray:
-        return np.ones(self._layout)
+        return np.ones(self.layout)
 
     def _given(self, means: np.ndarray, weights: np.ndarray) -> Gaussians:
         name = self._named("covariances")
@@ -149,7 +149,7 @@ class Normal(Distribution):
         d, relative = data.n_features, relative_floor(data.dtype)
         self.dtype, self.n_jobs = data.dtype, data.n_jobs
         self.structure.check_width(d)
-        n, p, q = self.structure.stacked_shape(*self._layout, d)
+        n, p, q = self.structure.stacked_shape(*self.layout, d)
         check_memory(64 * n * p * q, f"Fitting {self.covariance_type} covariances")
         is_automatic = self.has_own_floor = self.ridge is None and self.min_variance is None
         if is_automatic or smooths or self.unset():
@@ -175,7 +175,7 @@ class Normal(Distribution):
             for name in ("means", "covariances")
         )
         if len(covariances) and (self.structure.is_tied or self.structure.is_coupled):
-            by_group = covariances.reshape(self._layout)
+            by_group = covariances.reshape(self.layout)
             if (by_group != by_group[:, :1]).any():
                 raise ValueError(
                     f"{self.covariance_type!r} covariances have parameters in common, so "
@@ -185,7 +185,8 @@ class Normal(Distribution):
         self.priors = self.priors._replace(frozen_means=means, frozen_covariances=covariances)
 
     def started(self, sample: Sample, rng: np.random.Generator) -> tuple[Self, np.ndarray]:
-        return self._from(self._guess(sample, rng) if self.means is None else self._overall(sample))
+        start = self._guess(sample, rng) if self.means is None else from_means(self, sample)
+        return self._from(start)
 
     def started_at_means(self, data: Data, sizes: np.ndarray) -> tuple[Self, np.ndarray]:
         """`started` for a mixture with given means. It takes all the rows, so nothing is random."""
@@ -202,66 +203,7 @@ class Normal(Distribution):
         return self.replace(gaussians=start), shares
 
     def _guess(self, sample: Sample, rng: np.random.Generator) -> Gaussians:
-        count, method = self._layout[1], self.start_method
-        if sample.known is not None:
-            labels = sample.labels(count, rng, sample.X, self.columns)
-            return self._of_labels(sample, labels, count, 1, rng)
-        centres = choose_centres(sample.block, count, self.columns, method, rng, self.n_jobs)
-        start = self._around(
-            # Random responsibilities give every component the covariance of the whole group.
-            centres[::count].repeat(count, axis=0) if method == "random" else centres,
-            sample.block,
-            imagined_rows=1 if count > 1 or method != "kmeans" else 1e-6,
-            is_partial=sample.is_partial,
-            hard=method != "random",
-        )
-        if method != "kmeans":
-            start.means[:] = centres
-        return start
-
-    def _around(self, centres: np.ndarray, block: Block, **options: Any) -> Gaussians:
-        rows = Rows.of(block, self.n_jobs), block.bounds[1:] - block.bounds[:-1], self.dtype
-        return gaussians_around(
-            centres, *rows, self.structure, self.columns.spread, self.floor, **options
-        )
-
-    def _overall(self, sample: Sample) -> Gaussians:
-        """The given means, with the data's covariance plus the floor, as hmmlearn starts."""
-        X, weights, _, _ = without_gaps(sample.block, 1, self.columns.median)
-        offsets = X - weights @ X / weights.sum()
-        weighted = offsets * weights[:, None] / max(weights.sum() - 1, 1)
-        variances = np.einsum("nd,nd->d", weighted, offsets)
-        ridge = np.maximum(self.floor.variances, 10 * self.floor.relative * variances)
-        if self.structure.has_correlations:
-            covariance = weighted.T @ offsets + np.diag(ridge)
-        else:
-            covariance = self.structure.of_variances(variances + ridge)
-        stack = np.broadcast_to(covariance, self.structure.stacked_shape(*self._layout, X.shape[1]))
-        even = np.full(self._layout, 1 / self._layout[1])
-        return Gaussians.create(self.structure, self.means, stack, even, self.floor)
-
-    def _of_labels(
-        self,
-        sample: Sample,
-        labels: np.ndarray,
-        n_labels: int,
-        count: int,
-        rng: np.random.Generator,
-    ) -> Gaussians:
-        """`count` Gaussians on the rows of each label."""
-        rows = np.arange(len(labels))
-        for label in np.flatnonzero(np.bincount(labels, minlength=n_labels) == 0).tolist():
-            borrowed = rng.choice(len(sample.X), 4 * count)
-            rows, labels = np.append(rows, borrowed), np.append(labels, [label] * len(borrowed))
-        by_label = Rows(sample.X[rows], sample.weights[rows], labels, n_groups=n_labels)
-        block: Block = by_label.block(slice(0, len(rows)))
-        centres = choose_centres(block, count, self.columns, "kmeans", rng, 1)
-        start = self._around(centres, block)
-        if start.weights.shape == self._layout:
-            return start
-        stack = start.covariances.mean(axis=0) if self.structure.is_tied else start.covariances
-        shares = np.bincount(labels) / len(labels)
-        return Gaussians.create(self.structure, start.means, stack, shares, self.floor)
+        return from_clusters(self, sample, rng)
 
     def fitted_to(self, sample: Sample, weights: np.ndarray, rng: np.random.Generator) -> Self:
         gaussians = gaussians_under(weights, sample.X, self.structure, self.columns, self.floor)
@@ -383,5 +325,5 @@ class Normal(Distribution):
         }
 
     def n_parameters(self) -> int:
-        (n_groups, count), d = self._layout, self.n_features
+        (n_groups, count), d = self.layout, self.n_features
         return n_groups * (count * d + self.structure.n_parameters(count, d))

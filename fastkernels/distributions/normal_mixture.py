@@ -9,6 +9,7 @@ from fastkernels.compiled.gaussian.sums import Sums
 from fastkernels.distributions.base import TrainingData
 from fastkernels.distributions.dirichlet import trainable
 from fastkernels.distributions.normal import Normal
+from fastkernels.distributions.normal_starts import from_labels
 from fastkernels.distributions.sample import Sample
 from fastkernels.engine.blocks import kernel_input
 from fastkernels.engine.checks import check_prior, check_probabilities
@@ -46,7 +47,7 @@ class NormalMixture(Normal):
         return {"weights": "simplex"} | super().ranges
 
     @property
-    def _layout(self) -> tuple[int, int]:
+    def layout(self) -> tuple[int, int]:
         return self.n_components, self.n_mix
 
     def _shapes(self, d: Any) -> tuple[tuple, tuple]:
@@ -64,7 +65,7 @@ class NormalMixture(Normal):
 
     def adapt_to(self, data: TrainingData, smooths: bool) -> None:
         super().adapt_to(data, smooths)
-        self.weights_prior = check_prior("weights_prior", self.weights_prior, self._layout, 0)
+        self.weights_prior = check_prior("weights_prior", self.weights_prior, self.layout, 0)
 
     def started(self, sample: Sample, rng: np.random.Generator) -> tuple[Self, np.ndarray]:
         twin, weights = super().started(sample, rng)
@@ -73,12 +74,12 @@ class NormalMixture(Normal):
         return twin, np.full(self.n_components, 1 / self.n_components)
 
     def _guess(self, sample: Sample, rng: np.random.Generator) -> Gaussians:
-        n, n_mix = self._layout
+        n, n_mix = self.layout
         if min(n, n_mix) > 1 and n * n_mix <= _MOST_LINKED and sample.known is None:
             labels = self._linked_labels(sample, rng)
         else:
             labels = sample.labels(n, rng, sample.X, self.columns)
-        return self._of_labels(sample, labels, n, n_mix, rng)
+        return from_labels(self, sample, labels, n, n_mix, rng)
 
     def _linked_labels(self, sample: Sample, rng: np.random.Generator) -> np.ndarray:
         """A state's clusters may lie far apart, so group them by their neighbours in time."""
@@ -98,16 +99,16 @@ class NormalMixture(Normal):
 
     def fitted_to(self, sample: Sample, weights: np.ndarray, rng: np.random.Generator) -> Self:
         labels = weights.argmax(axis=1)
-        return self.replace(gaussians=self._of_labels(sample, labels, *self._layout, rng))
+        return self.replace(gaussians=from_labels(self, sample, labels, *self.layout, rng))
 
     def cdf(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        of_gaussians = super().cdf(X)[0].reshape(len(X), *self._layout, self.n_features)
+        of_gaussians = super().cdf(X)[0].reshape(len(X), *self.layout, self.n_features)
         below = np.einsum("nsmd,sm->nsd", of_gaussians, self.gaussians.weights)
         return below, below
 
     def flaws(self, counts: np.ndarray) -> Flaws:
         *found, discount = super().flaws((counts[:, None] * self.gaussians.weights).ravel())
-        is_spurious, is_collapsed = (flags.reshape(self._layout).max(axis=1) for flags in found)
+        is_spurious, is_collapsed = (flags.reshape(self.layout).max(axis=1) for flags in found)
         return Flaws(is_spurious, is_collapsed, discount)
 
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -118,7 +119,7 @@ class NormalMixture(Normal):
 
     def reordered(self, order: np.ndarray) -> Self:
         """Within each component too, along the feature that most parts its Gaussians."""
-        means = self.gaussians.means.reshape(*self._layout, -1)[order]
+        means = self.gaussians.means.reshape(*self.layout, -1)[order]
         features = (means.var(axis=1) / self._moments()[1][order]).argmax(axis=1)
         within = means[np.arange(len(order)), :, features].argsort(axis=1)
         return super().reordered((order[:, None] * self.n_mix + within).ravel())
@@ -131,7 +132,7 @@ class NormalMixture(Normal):
         return mixing
 
     def update(self, emissions: Any, statistics: Sums) -> None:
-        update_probabilities(self._mixing, statistics.counts.reshape(self._layout))
+        update_probabilities(self._mixing, statistics.counts.reshape(self.layout))
         super().update(emissions, statistics)
 
     def trained(self) -> list[Parameter]:

@@ -10,6 +10,7 @@ from fastkernels.distributions.base import Distribution
 from fastkernels.distributions.sample import Sample
 from fastkernels.engine.rows import Block, Rows
 from fastkernels.fitting.mixture import MixtureRun, MixtureTask, mixture_run
+from fastkernels.fitting.outliers import without_isolated_rows
 from fastkernels.fitting.partitions import Partitions, memberships_of
 from fastkernels.fitting.search import Problem, Search, SearchSettings, best_on_all
 from fastkernels.gaussians.sample import on_sample
@@ -32,7 +33,7 @@ def _sample_sizes(family: Distribution) -> list[int]:
 
 
 class MixtureProblem(Problem):
-    """On a sample of the rows of `whole`. `earlier_fits` are the best to a smaller one."""
+    """On a sample of the rows of `whole`. `earlier_fits` come from smaller samples."""
 
     def __init__(
         self,
@@ -117,6 +118,9 @@ def _finalists(
     block: Block,
 ) -> tuple[list[Start], bool]:
     sample = Sample(*block[:3], is_partial=len(block.X) < whole.sizes.item(0))
+    if whole.outliers:
+        start, shares = family.started(without_isolated_rows(sample, family), settings.rng)
+        earlier = [*earlier, (start, shares if given_weights is None else given_weights)]
     problem = MixtureProblem(
         family, given_weights, whole, sample, earlier, can_grow, settings.n_jobs
     )

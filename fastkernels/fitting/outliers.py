@@ -4,18 +4,23 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from fastkernels.compiled.gaussian.evaluate import LABELS, LOG_DENSITIES, POSTERIORS
+from fastkernels.distributions.sample import Sample
 from fastkernels.engine.blocks import Data, kernel_input
 from fastkernels.engine.checks import check_finite, check_number, check_shape
 from fastkernels.engine.rows import Block, map_rows
 from fastkernels.gaussians.densities import Densities
+from fastkernels.gaussians.sample import spaced_rows
 from fastkernels.trellis.chain import log_of
 
 OUTLIER = -1  # its label, which also indexes its column of probabilities
 _FIRST_SHARE = 0.05
 # A constant column's Gaussians have a variance of 1e-6. Its box gives them the same density.
 _CONSTANT_WIDTH = (2e-6 * np.pi) ** 0.5
+_REFERENCE_ROWS, _NEIGHBOURS = 300, 3
+_ISOLATED = 3  # times the lower quartile of the distances to those neighbours
 
 
 class Outliers(NamedTuple):
@@ -87,6 +92,19 @@ class Outliers(NamedTuple):
 
     def draw(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
         return rng.uniform(self.box[0], self.box[1], (n_rows, self.box.shape[1]))
+
+
+def without_isolated_rows(sample: Sample, family: Any) -> Sample:
+    """For a start. Otherwise k-means spends its centres on outliers, and EM leaves them there."""
+    points = np.nan_to_num((sample.X - family.columns.median) / family.columns.spread)
+    reference = np.unique(spaced_rows(points, _REFERENCE_ROWS), axis=0)
+    nth = min(_NEIGHBOURS, len(reference) - 1)
+    distances = np.partition(cdist(points, reference), nth)[:, nth]
+    kept = distances <= _ISOLATED * np.quantile(distances, 0.25)
+    if kept.all() or kept.sum() < 2 * family.n_components:
+        return sample
+    X, weights = kernel_input(sample.X[kept]), kernel_input(sample.weights[kept])
+    return Sample(X, weights, np.array([0, len(X)]), is_partial=True)
 
 
 def _corners(block: Block) -> list[np.ndarray]:

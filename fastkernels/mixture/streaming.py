@@ -97,7 +97,7 @@ class MixtureStreaming(MixtureDensity):
         fit = Fit(adapted, new_weights, objectives, [objectives], np.zeros(1, bool), task.outliers)
         (twin := copy.copy(self))._move_to(fit, task, (past + masses).sum().item())
         if "covariances" not in chosen:  # their parts cannot be told from the matrices alone
-            vars(twin).update(
+            twin.__dict__.update(
                 {name: vars(self)[name] for name in vars(self).keys() & LOW_RANK_PARTS}
             )
         return copy.deepcopy(twin)

@@ -16,7 +16,7 @@ from fastkernels.engine.targets import check_weights
 from fastkernels.fitting.mixture import MixtureRun, MixtureTask, mixture_run
 from fastkernels.fitting.mixture_search import search_mixture
 from fastkernels.fitting.numbering import stable_order
-from fastkernels.fitting.outliers import Outliers
+from fastkernels.fitting.outliers import Outliers, without_isolated_rows
 from fastkernels.fitting.search import SearchSettings
 from fastkernels.fitting.stopping import begin, check_effort, is_auto, is_searched
 from fastkernels.gaussians.sample import on_sample
@@ -114,14 +114,21 @@ def _starts(model: Any, family: Distribution, task: MixtureTask) -> list[tuple[D
         1 if is_auto(model.n_init) else model.n_init,
         random_generator(model.random_state),
     )
-    guess = partial(_guess, family, n_starts, int(task.sizes.sum()), rng)
+    guess = partial(_guess, family, n_starts, int(task.sizes.sum()), bool(task.outliers), rng)
     return on_sample(task.data, task.sizes, family.n_features, model.n_components, guess)
 
 
 def _guess(
-    family: Distribution, n_starts: int, n_rows: int, rng: np.random.Generator, block: Block
+    family: Distribution,
+    n_starts: int,
+    n_rows: int,
+    has_outliers: bool,
+    rng: np.random.Generator,
+    block: Block,
 ) -> list[tuple[Distribution, np.ndarray]]:
     sample = Sample(*block[:3], is_partial=len(block.X) < n_rows)
+    if has_outliers:
+        sample = without_isolated_rows(sample, family)
     return [family.started(sample, rng) for _ in range(n_starts)]
 
 

@@ -19,7 +19,6 @@ from fastkernels.selection.tasks import FOLDS
 from fastkernels.selection.tradeoffs import TIMES
 
 OK = "ok"
-SETTING = ["family", "kernels", "covariance"]
 # Kass and Raftery (1995): a smaller difference is "not worth more than a bare mention".
 BIC_TIE = 2.0
 

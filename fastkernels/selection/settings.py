@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import fastkernels
 from fastkernels.gaussians.loadings import LowRank
-from fastkernels.gaussians.structures import STRUCTURES, structure_named
+from fastkernels.gaussians.structures import MCLUST_CODES, STRUCTURES, structure_named
 
 MIXTURE, GMM, PER_CLASS, POOLED = "mixture", "GMM", "per-class network", "pooled network"
 NETWORK, LINEAR = "network", "network with linear terms"
@@ -201,6 +201,8 @@ class Grid:
         is_network = FAMILIES[family].kernel == "unit"
         usual = tuple(name for name in distinct if not (is_network and name == "tied"))
         names = self.covariances or usual + LOW_RANK * bool(self.ranks)
+        if self.features == 1 and set(names) >= set(MCLUST_CODES):  # the other twelve repeat two
+            names = tuple(name for name in names if name not in MCLUST_CODES[2:])
         for count, name, size in product(counts, names, sizes):
             ranks = self.ranks or RANKS if name in LOW_RANK else [0]
             yield from filter(

@@ -171,6 +171,15 @@ def test_outliers_reach_a_fixed_point_and_every_method_agrees(tmp_path):
     assert model.set_params(outliers=False).fit(X).predict_proba(X).shape[1] == 3
 
 
+@pytest.mark.parametrize(("count", "n_strewn"), [(1, 300), (2, 30), (3, 200)])
+def test_remote_outliers_get_no_gaussian(count, n_strewn):
+    rng, centres = np.random.default_rng(0), 6.0 * np.arange(count)[:, None].repeat(4, axis=1)
+    X = np.vstack([rng.normal(centres.repeat(300, axis=0)), rng.uniform(-500, 500, (n_strewn, 4))])
+    model = GaussianMixture(count, outliers=True, random_state=0).fit(X)
+    assert_allclose(model.means_, centres, atol=0.3)
+    assert model.outlier_share_ == pytest.approx(n_strewn / len(X), abs=0.002)
+
+
 def test_outliers_with_weights_gaps_dask_and_a_stream():
     X, weights = with_outliers(4000), np.resize([2, 0, 1], 4444)
     X[::11, 1] = np.nan

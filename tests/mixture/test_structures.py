@@ -288,6 +288,11 @@ def test_a_sweep_goes_on_to_mclusts_structures():
     assert result.best_.covariance_type == "VVE"
 
 
+def test_on_one_feature_a_sweep_tries_mclusts_two_models():
+    result = fastkernels.sweep(IRIS[:, 2:3], kernels=2, covariances="mclust", seeds=1)
+    assert result.table["covariance"].tolist() == ["VII", "EII"]
+
+
 def test_a_sweep_tries_ranks():
     X = clusters(d=12)[0]
     result = fastkernels.sweep(

@@ -79,7 +79,8 @@ def test_an_older_network_gives_its_outputs_as_shares():
 def test_a_stored_network_holds_nothing_of_single_rows(rng, tmp_path):
     X, y, _ = with_known_chances(rng, 1000, [0, 0, 0])
     model = RBFClassifier(6, random_state=0).fit(X, y)
-    assert len(stored := pickle.dumps(model)) < 4 * len(X)
+    stored = pickle.dumps(model)
+    assert len(stored) < 4 * len(X)
     assert_array_equal(pickle.loads(stored).predict_proba(X), model.predict_proba(X))
     save(model, tmp_path / "model.npz")
     assert (tmp_path / "model.npz").stat().st_size < 8 * len(X)
