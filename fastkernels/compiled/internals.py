@@ -1,21 +1,24 @@
 """All use of Numba's private parts. `versions` says where it applies; the rest works without it.
 
 It shortens a first call. Numba optimises and assembles every function by itself, and again inside
-each caller. Python never calls a part of a kernel, so that first round is wasted. Numba also
-searches all its overloads anew for every `i + 1` and `a[i]`. And it puts `cache` in the place of
-Numba's own, which fails on a damaged file, and is not read where it cannot be written.
+each caller. Here a part gets only the second round, since Python never calls it, and a kernel only
+the first. Numba also searches all its overloads anew for every `i + 1` and `a[i]`.
+
+And it puts `cache` in the place of Numba's own, which fails on a damaged file, and is not read
+where it cannot be written.
 """
 
 import pickle
 import sys
 from operator import attrgetter
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import llvmlite
 import numba
 from numba import config, types
 from numba.core.caching import NullCache
-from numba.core.codegen import JITCodeLibrary
+from numba.core.codegen import JITCodeLibrary, JITCPUCodegen, JitEngine
 from numba.core.compiler import Compiler, CompileResult
 from numba.core.cpu import CPUTargetOptions
 from numba.core.dispatcher import Dispatcher
@@ -28,14 +31,28 @@ from fastkernels.compiled.cache import Entries, Source
 
 # A part that has moved must fail this import, and not a later call.
 attrgetter("_optimize_final_module", "_finalize_final_module")(JITCodeLibrary)
+attrgetter("_optimize_functions")(JITCodeLibrary)
+attrgetter("_function_pass_manager")(JITCPUCodegen)
+attrgetter("is_symbol_defined")(JitEngine)
 attrgetter("compile_extra", "define_pipelines")(Compiler)
 attrgetter("_reduce", "_rebuild")(CompileResult)
 attrgetter("_nrt", "no_cfunc_wrapper", "no_cpython_wrapper")(CPUTargetOptions)
 attrgetter("get_call_template")(Dispatcher)
 attrgetter("top_or_none")(ConfigStack)
 
-# For closures, array expressions, `with` blocks and inlining by Numba, none of which kernels use.
-_UNUSED_PASSES = {"inline_closure_likes", "nopython_rewrites", "inline_overloads", "with_lifting"}
+# For closures, array expressions, `with` blocks and inlining by Numba, none of which kernels use,
+# and for `inspect_types`.
+_UNUSED_PASSES = {
+    *("inline_closure_likes", "nopython_rewrites", "inline_overloads", "with_lifting"),
+    "annotate_types",
+}
+# It marks where each variable dies, which matters only where references are counted.
+_UNUSED_IN_STEPS = {"ir_legalization"}
+# Their loops do little in each turn, and run up to 15% faster for being unrolled.
+_UNROLLED_PACKAGES = "fastkernels.compiled.trellis", "fastkernels.compiled.columnwise"
+
+# For each kernel's library, its own machine code and that of the kernels it calls, by symbol.
+_machine_code: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 
 _search_overloads = Function.get_call_type
 _found_overloads: dict[tuple[Any, ...], tuple[Any, Any]] = {}
@@ -56,6 +73,20 @@ def _recall_overload(function: Any, typing: Any, args: Any, keywords: Any) -> An
     return signature
 
 
+def _keep_loops_rolled(module: Any) -> None:
+    """Forbid LLVM to unroll loops of unknown length, which is a quarter of its work."""
+    rule = module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+    loop = module.add_metadata([rule])
+    loop.operands = loop, rule  # LLVM knows a loop's metadata by this reference to itself
+    for function in module.functions:
+        earlier = set()
+        for block in function.blocks:
+            if block.name[1:].isdigit():  # as Numba names the blocks of Python's bytecode
+                earlier.add(id(block))
+            if any(id(target) in earlier for target in block.terminator.operands):
+                block.terminator.set_metadata("llvm.loop", loop)
+
+
 class _WithoutEnvironments:
     """Numba's code generator, for a library that has no machine code to store an environment in."""
 
@@ -69,7 +100,34 @@ class _WithoutEnvironments:
         pass
 
 
-class _PartLibrary(JITCodeLibrary):
+class _Library(JITCodeLibrary):
+    """Calls other kernels where they lie in memory, and so takes no copy of them."""
+
+    def __init__(self, codegen: Any, name: str) -> None:
+        super().__init__(codegen, name)
+        self.callees: dict[str, Any] = {}
+
+    def add_linking_library(self, library: Any) -> None:
+        if library in _machine_code:
+            self.callees |= _machine_code[library]
+        else:
+            self.callees |= getattr(library, "callees", {})
+            super().add_linking_library(library)
+
+    def add_ir_module(self, module: Any) -> None:
+        if not self.name.startswith(_UNROLLED_PACKAGES):
+            _keep_loops_rolled(module)
+        super().add_ir_module(module)
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:  # Numba would set up its passes for these too
+                passes, builder = self._codegen._function_pass_manager()
+                passes.run(function, builder)
+
+
+class _PartLibrary(_Library):
     @property
     def codegen(self) -> Any:
         return _WithoutEnvironments(self._codegen)
@@ -82,7 +140,11 @@ class _PartLibrary(JITCodeLibrary):
 
 
 class KernelCompiler(Compiler):
+    library_class = _Library
+
     def compile_extra(self, function: Any) -> Any:
+        self.state.library = self.library_class(self.state.targetctx.codegen(), function.__module__)
+        self.state.library.enable_object_caching()
         # Numba holds its global lock, so nobody else's code is compiled in the meantime.
         usual, Function.get_call_type = Function.get_call_type, _recall_overload
         try:
@@ -92,15 +154,15 @@ class KernelCompiler(Compiler):
 
     def define_pipelines(self) -> list[Any]:
         pipelines = super().define_pipelines()
+        unused = _UNUSED_PASSES if self.state.flags.nrt else _UNUSED_PASSES | _UNUSED_IN_STEPS
         for pipeline in pipelines:
-            pipeline.passes = [p for p in pipeline.passes if p[0].name() not in _UNUSED_PASSES]
+            pipeline.passes = [p for p in pipeline.passes if p[0].name() not in unused]
             pipeline.finalize()
         return pipelines
 
 
 class PartCompiler(KernelCompiler):
-    def __init__(self, typing: Any, target: Any, _library: None, *rest: Any) -> None:
-        super().__init__(typing, target, _PartLibrary(target.codegen(), "part"), *rest)
+    library_class = _PartLibrary
 
 
 KERNEL_OPTIONS = {"no_cfunc_wrapper": True, "_nrt": True, "pipeline_class": KernelCompiler}
@@ -110,7 +172,7 @@ STEP_OPTIONS = ALLOCATOR_OPTIONS | {"_nrt": False}
 
 
 def ignore_constants(dispatcher: Any) -> None:
-    """Do not compile a part again for each constant that it is passed. LLVM folds them anyway."""
+    """Do not compile a function again for each constant that it is passed."""
     template_for = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, keywords: template_for(
         tuple(map(types.unliteral, args)), keywords
@@ -128,12 +190,23 @@ class _DiskCache(NullCache):
 
     def load_overload(self, signature: Any, target: Any) -> Any:
         target.refresh()
-        code = self.entries.read(self._key(signature, target.codegen()))
-        return None if code is None else CompileResult._rebuild(target, *pickle.loads(code))
+        codegen = target.codegen()
+        if (entry := self.entries.read(self._key(signature, codegen))) is None:
+            return None
+        callees, state = pickle.loads(entry)
+        for symbol, code in callees.items():
+            if not codegen._engine.is_symbol_defined(symbol):
+                codegen.unserialize_library(code)
+        compiled = CompileResult._rebuild(target, *state)
+        _machine_code[compiled.library] = callees | {compiled.fndesc.mangled_name: state[0]}
+        return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        if not compiled.library.has_dynamic_globals:  # addresses hold only in this process
-            self.entries.write(self._key(signature, compiled.codegen), dumps(compiled._reduce()))
+        if compiled.library.has_dynamic_globals:  # addresses hold only in this process
+            return
+        callees, state = compiled.library.callees, compiled._reduce()
+        _machine_code[compiled.library] = callees | {compiled.fndesc.mangled_name: state[0]}
+        self.entries.write(self._key(signature, compiled.codegen), dumps((callees, state)))
 
     def _key(self, signature: Any, codegen: Any) -> str:
         """Everything but the source files that decides the machine code."""

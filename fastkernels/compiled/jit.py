@@ -29,6 +29,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     if not _internals:
         return watch(_stock_kernel(function))
     dispatcher = njit(nogil=True, **_KERNEL)(function)
+    _internals.ignore_constants(dispatcher)
     _internals.cache_on_disk(dispatcher)
     return watch(dispatcher)
 

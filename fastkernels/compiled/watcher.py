@@ -15,8 +15,9 @@ _PATIENCE_SECONDS = 1.0
 class CompileWatcher(event.Listener):
     """Says, once in a process, why a call is taking seconds, and pauses the garbage collector.
 
-    The compiler makes millions of objects, and collections would take a fifth of its time. Numba
-    compiles under a global lock, so events from different threads never interleave.
+    The compiler makes millions of objects, and collections would take a fifth of its time. Instead,
+    each function's garbage goes at once, while it is in the CPU's cache. Numba compiles under a
+    global lock, so events from different threads never interleave.
     """
 
     def __init__(self) -> None:
@@ -34,8 +35,10 @@ class CompileWatcher(event.Listener):
         if not _is_ours(compiling):
             return
         self.depth -= 1
-        if not self.depth and self.was_collecting:
-            gc.enable()
+        if self.was_collecting:
+            gc.collect(0)
+            if not self.depth:
+                gc.enable()
         now, was_patient = time.monotonic(), self.patience > 0
         self.patience, self.since = self.patience - (now - self.since), now
         if was_patient and self.patience <= 0:

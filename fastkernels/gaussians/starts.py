@@ -15,6 +15,8 @@ from fastkernels.gaussians.parameters import Floor, Gaussians
 from fastkernels.gaussians.structures import Structure
 
 START_METHODS = ("kmeans", "k-means++", "random", "random_from_data")
+# NumPy is quick enough for so few, and a first fit with gaps then waits for one kernel fewer.
+_FEW_VALUES = 1 << 15
 
 
 def choose_centres(
@@ -45,6 +47,10 @@ def choose_centres(
 
 def nearest(X: np.ndarray, centres: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """Each row's nearest centre, with columns measured in `spread`."""
+    if X.size < _FEW_VALUES and (is_gap := np.isnan(X)).any():
+        origin = centres.mean(axis=0)
+        points, centres = np.where(is_gap, 0, (X - origin) / spread), (centres - origin) / spread
+        return (points @ centres.T - ~is_gap @ centres.T**2 / 2).argmax(axis=1)
     labels = np.zeros(len(X), np.int64)
     if len(centres) > 1:
         units = np.tile(1 / spread, (len(centres), 1, 1))

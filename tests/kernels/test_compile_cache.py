@@ -22,6 +22,32 @@ from fastkernels.compiled.jit import kernel
 def scaled(x):
     return {factor} * x
 """
+NESTED = """
+import numpy as np
+from fastkernels.compiled.jit import kernel, step
+
+@kernel
+def ramp(n):
+    return np.arange(n)
+
+@kernel
+def inverse(n):
+    if n == 0:
+        raise ValueError("no rows")
+    return 1 / n
+
+@step
+def share(x, n):
+    return x * inverse(n)
+
+@kernel
+def mean(n):
+    return share(ramp(n).sum(), n)
+
+@kernel
+def twice(n):
+    return 2 * mean(n)
+"""
 own_cache = pytest.mark.skipif(not jit._internals, reason="stock Numba keeps its own cache")
 
 
@@ -138,6 +164,24 @@ def test_processes_that_fill_one_cache_together(define, tmp_path, monkeypatch):
     processes = [subprocess.Popen([sys.executable, "-c", script + call]) for call in calls]
     assert [process.wait() for process in processes] == [0, 0]
     assert [answer(define(), x) for x in values] == [(2 * x, True) for x in values]
+
+
+@own_cache
+def test_an_entry_holds_the_kernels_that_its_own_calls(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "nested.py").write_text(NESTED)
+
+    def run(script, *kept):
+        for file in tmp_path.rglob("*.nbc"):
+            if not any(f".{name}-" in file.name for name in kept):
+                file.unlink()
+        command = [sys.executable, "-c", f"from nested import *; {script}"]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    assert run("print(mean(4))").stdout == "1.5\n"
+    assert run("print(twice(4), len(ramp.signatures))", "mean").stdout == "3.0 0\n"
+    ended = run("print(twice(4), len(mean.signatures), mean(4)); twice(0)", "twice", "mean")
+    assert ended.stdout == "3.0 0 1.5\n" and ended.stderr.endswith("ValueError: no rows\n")
 
 
 @pytest.mark.parametrize(

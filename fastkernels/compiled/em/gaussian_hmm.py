@@ -6,11 +6,11 @@ from fastkernels.compiled.em.chain import ChainInTraining, sum_of, update_chain
 from fastkernels.compiled.em.gaussians import InTraining, begin_pass, end_pass, new_sums
 from fastkernels.compiled.em.probabilities import Probabilities, renormalize, update_probabilities
 from fastkernels.compiled.em.progress import Progress, conclude_pass, is_extrapolated, wants_pass
-from fastkernels.compiled.gaussian.evaluate import LIKELIHOODS, evaluate_within
-from fastkernels.compiled.gaussian.weighted_sums import weighted_sums_within
+from fastkernels.compiled.gaussian.evaluate import LIKELIHOODS, evaluate
+from fastkernels.compiled.gaussian.weighted_sums import weighted_sums
 from fastkernels.compiled.jit import inline, kernel
 from fastkernels.compiled.simd import scratch
-from fastkernels.compiled.simd.views import flat, view
+from fastkernels.compiled.simd.views import as_input, flat, view
 from fastkernels.compiled.trellis.serial import serial_workspace
 
 
@@ -55,9 +55,7 @@ def iterate_gaussian_hmm(
             renormalize(mixing)
         if begin_pass(gaussians, weights, sums, progress):
             if (
-                evaluate_within(
-                    X, components[:], 1, LIKELIHOODS, terms, no_symbols, peaks, gaps, None
-                )
+                evaluate(X, components[:], 1, LIKELIHOODS, terms, no_symbols, peaks, gaps, None)
                 < n_steps
             ):
                 return False
@@ -69,7 +67,7 @@ def iterate_gaussian_hmm(
         if score == score:
             if n_mix > 1:
                 _share_out(flat(chain.posteriors), flat(table), view(terms, 0, (table.size, n_mix)))
-            weighted_sums_within(X, responsibilities, components.means, sums, gaps)
+            weighted_sums(X, as_input(responsibilities), components.means, sums, gaps)
             update_probabilities(mixing, view(sums.counts, 0, weights.shape))
             end_pass(gaussians, sums)
         elif not is_extrapolated(progress):

@@ -23,12 +23,12 @@ from fastkernels.compiled.em.conjugate import (
 )
 from fastkernels.compiled.em.gaussians import InTraining, begin_pass, end_pass, new_sums
 from fastkernels.compiled.em.progress import Progress, conclude_pass, is_extrapolated, wants_pass
-from fastkernels.compiled.gaussian.evaluate import LIKELIHOODS, evaluate_within
+from fastkernels.compiled.gaussian.evaluate import LIKELIHOODS, evaluate
 from fastkernels.compiled.gaussian.factors import HALF_LOG_TWO_PI
-from fastkernels.compiled.gaussian.weighted_sums import weighted_sums_within
+from fastkernels.compiled.gaussian.weighted_sums import weighted_sums
 from fastkernels.compiled.jit import kernel, step
 from fastkernels.compiled.simd import scratch
-from fastkernels.compiled.simd.views import flat
+from fastkernels.compiled.simd.views import as_input, flat
 from fastkernels.compiled.trellis.serial import Workspace, forward_backward, serial_workspace
 
 
@@ -104,14 +104,14 @@ def iterate_variational_gaussians(
         lacking = n_steps * weigh_states(wisharts, X.shape[1], weights)
         if begin_pass(gaussians, weights, sums, progress):
             results = table, no_symbols, peaks
-            if evaluate_within(X, components[:], 1, LIKELIHOODS, *results, gaps, None) < n_steps:
+            if evaluate(X, components[:], 1, LIKELIHOODS, *results, gaps, None) < n_steps:
                 return False
             bound = _update_chain(chain, table, no_symbols, work, progress) + sum_of(peaks, n_steps)
             bound += lacking - wishart_divergence(wisharts, means, factors, gaussians.priors)
         elif not is_extrapolated(progress):
             break
         if bound == bound:
-            weighted_sums_within(X, chain.posteriors, components.means, sums, gaps)
+            weighted_sums(X, as_input(chain.posteriors), components.means, sums, gaps)
             add_rows(wisharts, sums)
             end_pass(gaussians, sums)
         elif not is_extrapolated(progress):

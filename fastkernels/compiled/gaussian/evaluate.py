@@ -22,7 +22,7 @@ from fastkernels.compiled.gaussian.softmax import (
     sum_exp,
 )
 from fastkernels.compiled.gaussian.tiles import new_tile, read_tile, tile_rows, write_tile
-from fastkernels.compiled.jit import allocator, inline, kernel
+from fastkernels.compiled.jit import inline, kernel
 from fastkernels.compiled.simd import (
     WIDE,
     lane_numbers,
@@ -107,7 +107,8 @@ def write_results(
         write_tile(logs, n, out, start)
 
 
-def _evaluate(
+@kernel
+def evaluate(
     X: np.ndarray,
     fields: tuple,
     run: int,
@@ -160,7 +161,3 @@ def _evaluate(
         write_results(logs, n, run, n_runs, what, out, labels, peaks, start)
         start += n
     return start
-
-
-# A kernel that called a kernel would have it optimised and assembled twice.
-evaluate, evaluate_within = kernel(_evaluate), allocator(_evaluate)

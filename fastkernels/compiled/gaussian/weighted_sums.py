@@ -14,14 +14,15 @@ from fastkernels.compiled.gaussian.gaps import (
 from fastkernels.compiled.gaussian.moments import add_moments, moment_space, set_centres
 from fastkernels.compiled.gaussian.sums import Sums
 from fastkernels.compiled.gaussian.tiles import new_tile, read_tile, tile_rows
-from fastkernels.compiled.jit import allocator, kernel
+from fastkernels.compiled.jit import kernel
 from fastkernels.compiled.simd import WIDE, lanes, load_first, store, where
 from fastkernels.compiled.simd.views import view
 
 SMALLEST_WEIGHT = 1e-30  # products of smaller ones go subnormal in float32, which is slow
 
 
-def _weighted_sums(
+@kernel
+def weighted_sums(
     X: np.ndarray, weights: np.ndarray, centres: np.ndarray, sums: Sums, gap_factors: Any
 ) -> int:
     """Add the moments of X under rows × components weights. Returns the number of rows added.
@@ -56,7 +57,3 @@ def _weighted_sums(
     if gap_factors is not None:
         end_expected_moments(0, count, sums, gaps, gap_factors)
     return start
-
-
-# For Python, and for other kernels.
-weighted_sums, weighted_sums_within = kernel(_weighted_sums), allocator(_weighted_sums)

@@ -56,6 +56,19 @@ def flat(_: Any, array: Any) -> Any:
 
 
 @intrinsic
+def as_input(_: Any, array: Any) -> Any:
+    """`kernel_input` within a kernel: a read-only view, for the code that Python's calls run."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        shape = cgutils.unpack_tuple(
+            builder, context.make_array(array)(context, builder, *values).shape
+        )
+        return _view(context, builder, signature, values[0], shape[0].type(0), shape)
+
+    return array.copy(readonly=True)(array), generate
+
+
+@intrinsic
 def row_of(_: Any, matrix: Any, row: Any) -> Any:
     """A `view` of one row."""
 
