@@ -13,27 +13,51 @@ import pandas as pd
 from ..report import Section, Table, Target, duration, times
 from ..settings import OURS, Row, Settings
 from ..timing import SolverFailure, compare
-from ..workloads.case import FAMILIES
 
 ORDER = 79
 
 COLD, WARM = "empty cache", "warm cache"
 TIME_LIMIT = 180
 
-FIRST_CALL = """
+SAMPLES = """
 import numpy as np
-from fastkernels import {names}
+import fastkernels as fk
 rng = np.random.default_rng(0)
 X, y, counts = rng.normal(size=(300, 4)), np.arange(300) % 3, rng.poisson(2, (300, 1))
-sequences = np.split(X, 6)
+sequences, gappy = np.split(X, 6), np.where(rng.random(X.shape) < 0.05, np.nan, X)
 """
-FIT_AND_PREDICT = {
-    "GaussianMixture": "GaussianMixture(3).fit(X).predict(X)",
-    "CategoricalHMM": "CategoricalHMM(3).fit(counts).predict(counts)",
-    "PoissonHMM": "PoissonHMM(3).fit(counts).predict(counts)",
-    "GaussianHMM": "GaussianHMM(3).fit(X).predict(X)",
-    "GMMHMM": "GMMHMM(3, n_mix=2).fit(X).predict(X)",
-    "HMMClassifier": "HMMClassifier(GaussianHMM(3)).fit(sequences, y[:6]).predict(sequences)",
+TRACKS = """
+import pandas as pd
+from fastkernels.distributions import Categorical, Gamma, Normal, VonMises
+from fastkernels.hmm import Logistic
+columns = {"step": np.exp(X[:, 0]), "angle": gappy[:, 1], "light": X[:, 2], "place": y}
+tracks = pd.DataFrame(columns).assign(animal=np.arange(300) // 100)
+"""
+SUPERVISED = "GMMClassifier RBFClassifier RBFRegressor MLPClassifier MLPRegressor Perceptron"
+FIRST_CALLS = {
+    "GaussianMixture": "fk.GaussianMixture(3).fit(X).predict(X)",
+    "GaussianMixture VVE": "fk.GaussianMixture(3, covariance_type='VVE').fit(X).predict(X)",
+    "BayesianGaussianMixture": "fk.BayesianGaussianMixture(n_components=3).fit(X).predict(X)",
+    **{name: f"fk.{name}().fit(X, y).predict(X)" for name in SUPERVISED.split()},
+    "CategoricalHMM": "fk.CategoricalHMM(3).fit(counts).predict(counts)",
+    "MultinomialHMM": "c = rng.poisson(2, X.shape); fk.MultinomialHMM(3).fit(c).predict(c)",
+    "PoissonHMM": "fk.PoissonHMM(3).fit(counts).predict(counts)",
+    "GaussianHMM": "fk.GaussianHMM(3).fit(X).predict(X)",
+    "GaussianHMM with gaps": "fk.GaussianHMM(3).fit(gappy).predict(gappy)",
+    "GMMHMM": "fk.GMMHMM(3, n_mix=2).fit(X).predict(X)",
+    "VariationalGaussianHMM with gaps": (
+        "fk.vhmm.VariationalGaussianHMM(3).fit(gappy).predict(gappy)"
+    ),
+    "HMMClassifier": "fk.HMMClassifier(fk.GaussianHMM(3)).fit(sequences, y[:6]).predict(sequences)",
+    "HMM with lags": "fk.HMM(2, fk.distributions.Normal(lags=1)).fit(X).predict(X)",
+    "HMM with dwell times": (
+        "fk.HMM(2, fk.distributions.Normal(), fk.hmm.Durations()).fit(X).predict(X)"
+    ),
+    "HMM of numbers and labels": TRACKS
+    + "fk.HMM(2, {'light': Normal(), 'place': Categorical()}).fit(tracks).predict(tracks)",
+    "HMM of tracks with its summary": TRACKS
+    + "model = fk.HMM(2, {'step': Gamma(), 'angle': VonMises()}, Logistic(['light']))\n"
+    + "model.fit(tracks, groups='animal').summary()",
 }
 VOWEL_SCRIPT = """
 import numpy as np
@@ -53,11 +77,9 @@ def _run_script(script: str, **environment: str) -> None:
         raise SolverFailure(f"failed: {reason}")
 
 
-def _first_call(estimator: str) -> Row:
-    names = "HMMClassifier, GaussianHMM" if estimator == "HMMClassifier" else estimator
-    line = FIT_AND_PREDICT.get(estimator, f"{estimator}().fit(X, y).predict(X)")
+def _first_call(model: str) -> Row:
     with tempfile.TemporaryDirectory() as cache:
-        call = partial(_run_script, FIRST_CALL.format(names=names) + line, NUMBA_CACHE_DIR=cache)
+        call = partial(_run_script, SAMPLES + FIRST_CALLS[model], NUMBA_CACHE_DIR=cache)
         return compare({OURS: call}, agree=None, budget=0, nothing_to_compile=[OURS])[OURS].row()
 
 
@@ -81,9 +103,9 @@ def run(settings: Settings) -> Iterator[Row]:
     if settings.wants("warm"):
         yield from _warm_scripts(settings.pick(quick=1, default=2, full=3))
     some = [] if settings.scale == "quick" else ["GaussianMixture"]
-    for estimator in FAMILIES if settings.full or settings.cells else some:
-        if settings.wants(f"cold {estimator}"):
-            yield {"work": estimator, "cache": COLD, "solver": OURS, **_first_call(estimator)}
+    for model in FIRST_CALLS if settings.full or settings.cells else some:
+        if settings.wants(f"cold {model}"):
+            yield {"work": model, "cache": COLD, "solver": OURS, **_first_call(model)}
 
 
 def section(rows: pd.DataFrame) -> Section:
@@ -95,7 +117,7 @@ def section(rows: pd.DataFrame) -> Section:
         findings.append(
             f"With an empty compile cache, a first fit and prediction take up to "
             f"{duration(cold.seconds.iloc[-1])} ({cold.work.iloc[-1]}; {len(cold)} of "
-            f"{len(FAMILIES)} estimators tried)."
+            f"{len(FIRST_CALLS)} models tried)."
         )
         losses.append(
             f"The first call of a model compiles, for up to {duration(cold.seconds.iloc[-1])}; "
