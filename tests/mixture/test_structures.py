@@ -14,6 +14,7 @@ from sklearn.decomposition import PCA, FactorAnalysis
 import fastkernels
 from fastkernels import GMMHMM, GaussianHMM, GaussianMixture, GMMClassifier, RBFClassifier, kernels
 from fastkernels.engine.em import DegenerateFitWarning
+from fastkernels.gaussians.loadings import _inverse_root
 from fastkernels.gaussians.low_rank import LowRankDensities
 from fastkernels.gaussians.structures import MCLUST_CODES, structure_named
 from fastkernels.io import load, save
@@ -265,6 +266,13 @@ def test_shared_covariances_are_frozen_together(kind):
     with pytest.raises(ValueError, match="only in all components"):
         model.fit(IRIS)
     assert_array_equal(model.set_params(frozen={"covars_": True}).fit(IRIS).covars_[1], np.eye(4))
+
+
+def test_an_inverse_root_survives_an_eigenvalue_that_rounding_made_negative():
+    (root,) = _inverse_root(matrix := np.array([[[3.0, 1.0], [1.0, 2.0]]]))
+    assert_allclose(root @ root.T, np.linalg.inv(np.eye(2) + matrix[0]))
+    (root,) = _inverse_root(np.diag([3.0, -2.0])[None])
+    assert_allclose(root @ root.T, np.diag([0.25, 1]))
 
 
 @each_low_rank
