@@ -93,6 +93,11 @@ class Mixture(MixtureStreaming, Estimator):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
     def _rows(self, X: Any, *, reset: bool) -> Any:
         if not reset:
             return _read(self, self._checked()[1], X, reset=False)

@@ -11,7 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from fastkernels import GaussianMixture, GMMClassifier, RBFClassifier, RBFRegressor
+from fastkernels import GaussianMixture, GMMClassifier, Mixture, RBFClassifier, RBFRegressor
+from fastkernels.distributions import Normal
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 RANDOM_START = {"check_sample_weight_equivalence_on_dense_data": "the start is random"}
@@ -22,6 +23,7 @@ RANDOM_START = {"check_sample_weight_equivalence_on_dense_data": "the start is r
     [
         (GaussianMixture(), {}),
         (GaussianMixture(2, covariance_type="diag"), RANDOM_START),
+        (Mixture(1, Normal()), {}),
         (GMMClassifier(), {}),
         (GMMClassifier(covariance_type="spherical"), {}),
         (RBFClassifier(), RANDOM_START),
