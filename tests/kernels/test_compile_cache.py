@@ -180,6 +180,8 @@ def test_an_entry_holds_the_kernels_that_its_own_calls(tmp_path, monkeypatch):
 
     assert run("print(mean(4))").stdout == "1.5\n"
     assert run("print(twice(4), len(ramp.signatures))", "mean").stdout == "3.0 0\n"
+    # Another process gives the callee other symbols than those in its caller's entry.
+    assert run("print(inverse(0.5), mean(4))", "twice").stdout == "2.0 1.5\n"
     ended = run("print(twice(4), len(mean.signatures), mean(4)); twice(0)", "twice", "mean")
     assert ended.stdout == "3.0 0 1.5\n" and ended.stderr.endswith("ValueError: no rows\n")
 
