@@ -21,6 +21,7 @@ from fastkernels_bench.workloads.survey import METHODS, survey
 from fastkernels_bench.workloads.wording import in_words
 
 import fastkernels
+from fastkernels.warming import RUNS
 
 # These only hand out or set parameters. The online filter has a study of its own.
 NOT_SURVEYED = {
@@ -196,6 +197,4 @@ def test_warm_runs_every_estimator_to_the_end(capsys):
     with pytest.raises(SystemExit) as ending:
         cli.main(["warm"])
     assert ending.value.code == 0
-    assert capsys.readouterr().out.count("is ready") == len(
-        [*METHODS, "OccupancyModel", "Mixture", "HMM"]
-    )
+    assert capsys.readouterr().out.count("is ready") == len(RUNS)
