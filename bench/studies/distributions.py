@@ -20,7 +20,7 @@ ORDER = 74
 
 BASELINE, NORMAL, MIXED = "GaussianHMM", "Normal", "mixed columns"
 STAY, N_TRIALS, N_ITERATIONS = 0.95, 20, 20
-OTHERS = "Other distributions against `GaussianHMM`, for each column"
+OTHERS = "Other distributions against GaussianHMM, for each column"
 PLAIN_FIT = f"fit of {N_ITERATIONS} iterations"
 
 
@@ -139,13 +139,11 @@ def section(rows: pd.DataFrame) -> Section:
         "Other distributions",
         findings=[
             f"Gaussian emissions take {times(normal.min())} to {times(normal.max())} as long "
-            "through `HMM` as through `GaussianHMM`, and other distributions up to "
+            "through HMM as through GaussianHMM, and other distributions up to "
             f"{times(ratio.max())}, or {times(by_column.max())} for each column."
         ],
         targets=[
-            Target(
-                "`HMM` against `GaussianHMM`, geometric mean", stats.gmean(normal), 1, at_most=True
-            ),
+            Target("HMM against GaussianHMM, geometric mean", stats.gmean(normal), 1, at_most=True),
             *(
                 Target(f"{OTHERS}: {name}", own.max(skipna=False), 3, at_most=True)
                 for name, own in others.items()
@@ -154,7 +152,7 @@ def section(rows: pd.DataFrame) -> Section:
         blocks=[
             Table(
                 "distributions",
-                "Time as a multiple of `GaussianHMM`'s on as many columns. "
+                "Time as a multiple of GaussianHMM's on as many columns. "
                 "A default fit includes its search, whose length depends on the data.",
                 table,
                 {BASELINE: duration} | dict.fromkeys(ratios, times),
