@@ -13,6 +13,7 @@ from fastkernels.distributions.sample import Sample
 from fastkernels.distributions.slots import Slots
 from fastkernels.engine.blocks import Data
 from fastkernels.engine.checks import check_finite, check_number, check_shape
+from fastkernels.engine.copies import Replaceable
 from fastkernels.engine.em import Parameter
 from fastkernels.engine.rows import row_major
 from fastkernels.gaussians.sample import spaced_rows
@@ -35,7 +36,7 @@ class TrainingData(NamedTuple):
     n_jobs: int | None = None
 
 
-class Distribution(BaseEstimator):
+class Distribution(Replaceable, BaseEstimator):
     """A family of distributions, with one member for each component or state.
 
     To add a family, name its `parameters`, and define `log_likelihoods`, `statistics` and
@@ -131,12 +132,6 @@ class Distribution(BaseEstimator):
         return sum(values.size for values in self.values().values())
 
     # Models call the rest, in about this order. The compiled families override it.
-
-    def replace(self, **attributes: Any) -> Self:
-        """A shallow copy with other attributes."""
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, **attributes)
-        return twin
 
     def check_support(self, X: np.ndarray) -> None:
         """Name a value that is infinite, or outside the support."""

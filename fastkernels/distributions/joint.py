@@ -10,9 +10,9 @@ from fastkernels.compiled.em.chain import ChainInTraining
 from fastkernels.distributions.base import CompiledLoop, Distribution, TrainingData
 from fastkernels.distributions.packed import Packed, positive_first
 from fastkernels.distributions.sample import Sample
-from fastkernels.engine.blocks import Data, kernel_input
+from fastkernels.engine.blocks import kernel_input
 from fastkernels.engine.em import Parameter
-from fastkernels.engine.rows import Block
+from fastkernels.engine.rows import Transformed
 from fastkernels.gaussians.soundness import Flaws
 from fastkernels.trellis.emissions import Emissions, Evidence
 
@@ -178,7 +178,7 @@ class Joint(Distribution):
                 f"X has {data.n_features} features, but the emissions name {self.n_features}."
             )
         for key, (part, places) in zip(self.parts, self._placed(), strict=True):
-            rows = _SomeColumns(data.rows, places)
+            rows = Transformed(data.rows, partial(_taken, places=places))
             part.adapt_to(
                 data._replace(rows=rows, n_features=_width(key), dtype=np.float64), smooths
             )
@@ -280,17 +280,3 @@ def _own(key: Any, by_name: Mapping[str, Any]) -> dict[str, Any]:
 
 def _sample_of(sample: Sample, places: list[int]) -> Sample:
     return sample._replace(X=_taken(sample.X, places), following=None)
-
-
-class _SomeColumns:
-    """`Data` with only these columns of each block."""
-
-    def __init__(self, rows: Data, places: list[int]) -> None:
-        self.rows, self.places = rows, places
-
-    def total(self, statistics: Callable, row_work: float, finish: Callable | None = None) -> Any:
-        return self.rows.total(partial(_of_columns, self.places, statistics), row_work, finish)
-
-
-def _of_columns(places: list[int], statistics: Callable, block: Block) -> Any:
-    return statistics(block._replace(X=_taken(block.X, places)))

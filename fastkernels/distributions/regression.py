@@ -1,6 +1,5 @@
 """What `Normal` becomes when it has lags or covariates."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -25,11 +24,10 @@ from fastkernels.distributions.regression_emissions import (
     weighted_sums,
 )
 from fastkernels.distributions.sample import Sample
-from fastkernels.engine.blocks import Data
 from fastkernels.engine.checks import check_number, check_shape
 from fastkernels.engine.em import Parameter
 from fastkernels.engine.memory import check_memory
-from fastkernels.engine.rows import Block, row_major
+from fastkernels.engine.rows import Block, Transformed, row_major
 from fastkernels.gaussians.columns import describe_data
 from fastkernels.gaussians.parameters import Gaussians
 from fastkernels.gaussians.soundness import Flaws
@@ -106,7 +104,7 @@ class Regression(Distribution):
         self._centre = pooled.centre * self._is_free[:, q].all()  # a frozen intercept is at x = 0
         frozen = {name: mask for name, mask in self.frozen.items() if name == "covariances"}
         self._noise = self._noise.replace(frozen=frozen)
-        residuals = _Residuals(data.rows, pooled)
+        residuals = Transformed(data.rows, partial(_pooled_residuals, pooled))
         self._noise.adapt_to(data._replace(rows=residuals, dtype=np.float64), smooths)
 
     def coordinates(self, X: np.ndarray) -> np.ndarray:
@@ -245,15 +243,5 @@ def _pooled_sums(lines: Lines, block: Block) -> np.ndarray:
     return weighted_sums(row_major(block.X, np.float64), weights[:, None].copy(), lines)
 
 
-class _Residuals:
-    """`Data` whose rows are what some lines leave of another's."""
-
-    def __init__(self, rows: Data, lines: Lines) -> None:
-        self.rows, self.lines = rows, lines
-
-    def total(self, statistics: Callable[[Block], Any], row_work: float, finish: Any = None) -> Any:
-        return self.rows.total(partial(_on_residuals, self.lines, statistics), row_work, finish)
-
-
-def _on_residuals(lines: Lines, statistics: Callable[[Block], Any], block: Block) -> Any:
-    return statistics(block._replace(X=residuals_of(block.X, lines)[0]))
+def _pooled_residuals(lines: Lines, X: np.ndarray) -> np.ndarray:
+    return residuals_of(X, lines)[0]

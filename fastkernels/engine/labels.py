@@ -21,7 +21,7 @@ def as_labels(values: Any) -> np.ndarray:
 def _factorize(column: Any) -> tuple[np.ndarray, list[Any]]:
     from pandas import factorize
 
-    if column.dtype == np.dtype("U1"):  # a genome's letters are ten times as quick as numbers
+    if column.dtype == np.dtype("U1"):  # as numbers, letters need no Python objects
         numbers, found = factorize(column.view(np.uint32))
         return numbers, found.view("U1").tolist()
     numbers, found = factorize(column)

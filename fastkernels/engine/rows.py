@@ -148,6 +148,21 @@ class Rows(LocalData):
         return Block(row_major(X, float_type(X)), weights, bounds, targets)
 
 
+class Transformed:
+    """`Data` whose rows are a function of another's, block by block."""
+
+    def __init__(self, rows: Data, transform: Callable[[np.ndarray], np.ndarray]) -> None:
+        self.rows, self.transform = rows, transform
+
+    def total(self, statistics: Callable[[Block], Any], row_work: float, finish: Any = None) -> Any:
+        """See `Data.total`."""
+        return self.rows.total(partial(_transformed, self.transform, statistics), row_work, finish)
+
+
+def _transformed(transform: Callable, statistics: Callable[[Block], Any], block: Block) -> Any:
+    return statistics(block._replace(X=transform(block.X)))
+
+
 def as_data(
     X: Any,
     weights: Any = None,

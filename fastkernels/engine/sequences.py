@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastkernels.engine.blocks import Data
+from fastkernels.engine.copies import Replaceable
 from fastkernels.engine.gate import Header
 from fastkernels.engine.rows import LARGEST_COPY_BYTES
 
@@ -54,7 +55,7 @@ class Lagged:
         return np.hstack([lagged.reshape(len(steps), -1), X[start - first :, d:]])
 
 
-class Sequences:
+class Sequences(Replaceable):
     """Sequences that this process can address. As `Data`, they are a single block.
 
     Sequence s is the rows bounds[s]:bounds[s + 1] of X, and `states` may label each row. X is an
@@ -80,11 +81,6 @@ class Sequences:
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
-
-    def replace(self, **fields: Any) -> "Sequences":
-        twin = object.__new__(Sequences)
-        twin.__dict__.update(self.__dict__, **fields)
-        return twin
 
     def total(
         self,

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from fastkernels.compiled.em.probabilities import Probabilities, renormalize, update_probabilities
 from fastkernels.distributions.dirichlet import trainable, unseen_probability
 from fastkernels.engine.blocks import Data
+from fastkernels.engine.copies import Replaceable
 from fastkernels.engine.em import Parameter
 from fastkernels.engine.sequences import DataSize
 from fastkernels.trellis.chain import Chain
@@ -43,7 +44,7 @@ class ChainSettings(NamedTuple):
         return is_trained if frozen is None else is_trained & ~frozen
 
 
-class TransitionModel(BaseEstimator):
+class TransitionModel(Replaceable, BaseEstimator):
     """What a chain's moves depend on besides `transmat_`. A model trains a copy, `transitions_`.
 
     Attributes
@@ -67,12 +68,6 @@ class TransitionModel(BaseEstimator):
 
     def unset(self) -> list[str]:
         return [name for name, values in self.values().items() if values is None]
-
-    def replace(self, **attributes: Any) -> Self:
-        """A shallow copy with other attributes."""
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, **attributes)
-        return twin
 
     def reordered(self, order: np.ndarray) -> Self:
         return self.replace(**{name: values[order] for name, values in self.values().items()})

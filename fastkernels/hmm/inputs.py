@@ -92,8 +92,9 @@ class HMMInput(StartValues):
         state.pop("_labels", None)
         first = X[0] if isinstance(X, list | tuple) and len(X) else X
         are_numbers = isinstance(first, np.ndarray) and first.dtype.kind in "fiub"
-        if (self._numbers_are_labels or not are_numbers) and lacks_labels(self._untrained()):
-            design = self._design_for(self._untrained())
+        may_be_labels = self._numbers_are_labels or not are_numbers
+        if may_be_labels and lacks_labels(family := self._untrained()):
+            design = self._design_for(family)
             if is_distributed(X):
                 found = gathered(design.labels_in, X)
             else:
